@@ -1,0 +1,1 @@
+"""Compile a trained model to plain int8 C."""
