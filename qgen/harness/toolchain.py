@@ -1,0 +1,97 @@
+"""Compiles and links a program for an emulated core."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from qgen.harness.cores import RISCV, Core
+from qgen.harness.tools import MissingToolError, find_tool, how_to_install, lasting_folder, run_tool, version_text
+from qgen.harness.workspace import HARNESS_C, Workspace
+
+_OWN_SECTIONS = ("-ffunction-sections", "-fdata-sections")
+_ALREADY_COMPILED = (".o", ".a")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    core: Core
+    gcc: tuple[str, ...]  # builds the harness and links, since it knows where the C library is
+    compiler: tuple[str, ...]  # builds the code under test
+
+    @property
+    def gcc_only(self) -> "Toolchain":
+        return Toolchain(self.core, self.gcc, self.gcc)
+
+
+def find_toolchain(core: Core, compiler: str | None = None) -> Toolchain:
+    """`compiler` is a cross gcc or a clang. None, or plain "gcc", means the core's usual cross gcc."""
+    chosen = find_tool(core.architecture.gcc if compiler is None or compiler == "gcc" else compiler)
+    is_clang = "clang" in version_text(chosen)
+    gcc = _gcc_command(core, find_tool(core.architecture.gcc) if is_clang else chosen)
+    libc_headers = _libc_headers(core, gcc)
+    if not is_clang:
+        return Toolchain(core, gcc, gcc)
+    return Toolchain(core, gcc, (chosen, *core.architecture.clang_flags, *core.flags, "-isystem", libc_headers))
+
+
+def build(toolchain: Toolchain, work: Workspace, cflags: Sequence[str], harness_defines: tuple[str, ...] = ()) -> None:
+    """Makes `work.program`."""
+    core = toolchain.core
+    objects = list(_harness_objects(core, toolchain.gcc, harness_defines))
+    for index, source in enumerate(work.sources):
+        if source.suffix in _ALREADY_COMPILED:
+            objects.append(source)
+            continue
+        objects.append(work.folder / f"{index}-{source.stem}.o")
+        run_tool(
+            [*toolchain.compiler, *_OWN_SECTIONS, *cflags, *work.include_flags, "-c", source, "-o", objects[-1]],
+            f"{source.name} did not compile for {core.name}",
+        )
+    run_tool(
+        [*toolchain.gcc, *_link_flags(core), *objects, "-lm", "-o", work.program],
+        f"the program did not link for {core.name}",
+    )
+
+
+def _link_flags(core: Core) -> list[str]:
+    return [
+        "-nostartfiles",
+        "-Wl,--gc-sections,-z,noexecstack",
+        f"-Wl,--defsym=BOOT_AT={core.board.boot_address:#x}",
+        f"-Wl,--defsym=FLASH_AT={core.board.flash_address:#x}",
+        f"-Wl,--defsym=RAM_AT={core.board.ram_address:#x}",
+        "-T",
+        str(HARNESS_C / "link.ld"),
+    ]
+
+
+@functools.cache
+def _gcc_command(core: Core, gcc: str) -> tuple[str, ...]:
+    if core.architecture is RISCV:
+        specs = run_tool([gcc, "-print-file-name=picolibc.specs"], f"{gcc} does not work").stdout.strip()
+        if Path(specs).is_absolute():
+            # picolibc's default build copies memory a byte at a time; its release build does not.
+            return (gcc, "--specs=picolibc.specs", "--picolibc-buildtype=release", *core.flags)
+    return (gcc, *core.flags)
+
+
+@functools.cache
+def _libc_headers(core: Core, gcc: tuple[str, ...]) -> str:
+    search_log = run_tool([*gcc, "-E", "-Wp,-v", "-xc", "-"], f"{gcc[0]} cannot build for {core.name}").stderr
+    for line in search_log.splitlines():
+        if line.startswith(" ") and (Path(line.strip()) / "string.h").is_file():
+            return line.strip()
+    raise MissingToolError(f"{gcc[0]} has no C library. {how_to_install(core.architecture.gcc)}")
+
+
+@functools.cache
+def _harness_objects(core: Core, gcc: tuple[str, ...], defines: tuple[str, ...]) -> tuple[Path, ...]:
+    folder = lasting_folder()
+    sources = [HARNESS_C / core.architecture.boot_source, HARNESS_C / "core_main.c"]
+    run_tool(
+        [*gcc, "-O1", "-ffreestanding", *_OWN_SECTIONS, *(f"-D{define}" for define in defines), "-c", *sources],
+        f"the harness did not build for {core.name}",
+        folder=folder,
+    )
+    return tuple(folder / f"{source.stem}.o" for source in sources)

@@ -1,0 +1,22 @@
+"""Skip marks for tests that need a compiler or an emulator."""
+
+import shutil
+
+import pytest
+
+from qgen.harness.cores import CORES
+
+
+def needs_tool(name):
+    return pytest.mark.skipif(shutil.which(name) is None, reason=f"{name} is not installed")
+
+
+def needs_core(core):
+    architecture = CORES[core].architecture
+    missing = [tool for tool in (architecture.gcc, architecture.qemu) if shutil.which(tool) is None]
+    return pytest.mark.skipif(bool(missing), reason=f"{core} needs {' and '.join(missing)}")
+
+
+def on_cores(*cores):
+    """Runs a test once for each of these cores, or for every core, as its argument `core`."""
+    return pytest.mark.parametrize("core", [pytest.param(core, marks=needs_core(core)) for core in cores or CORES])
