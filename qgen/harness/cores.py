@@ -10,6 +10,7 @@ class Architecture:
     gcc: str
     clang_flags: tuple[str, ...]  # make clang's objects link with gcc's libraries
     boot_source: str
+    harness_flags: tuple[str, ...]
     qemu: str
     qemu_flags: tuple[str, ...]
     icount_shift: int  # an instruction takes 2**shift ns: a tick or more, yet the clock is slow to wrap
@@ -39,6 +40,7 @@ ARM = Architecture(
     gcc="arm-none-eabi-gcc",
     clang_flags=("--target=arm-none-eabi", "-fshort-enums", "-fomit-frame-pointer"),
     boot_source="boot_arm.S",
+    harness_flags=(),
     qemu="qemu-system-arm",
     qemu_flags=(),
     icount_shift=7,
@@ -47,6 +49,7 @@ RISCV = Architecture(
     gcc="riscv64-unknown-elf-gcc",
     clang_flags=("--target=riscv32-unknown-elf",),
     boot_source="boot_riscv.S",
+    harness_flags=("-mno-relax",),  # or the harness's size would depend on what it is linked with
     qemu="qemu-system-riscv32",
     qemu_flags=("-bios", "none"),
     icount_shift=0,

@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -28,7 +28,7 @@ class Lap:
 _CALL = Lap(1, 3)  # in every timing model
 
 
-class Counter(Protocol):
+class Counter(Hashable, Protocol):
     @property
     def method(self) -> str: ...
 

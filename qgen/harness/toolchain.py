@@ -89,8 +89,9 @@ def _libc_headers(core: Core, gcc: tuple[str, ...]) -> str:
 def _harness_objects(core: Core, gcc: tuple[str, ...], defines: tuple[str, ...]) -> tuple[Path, ...]:
     folder = lasting_folder()
     sources = [HARNESS_C / core.architecture.boot_source, HARNESS_C / "core_main.c"]
+    flags = ["-O1", "-ffreestanding", *_OWN_SECTIONS, *core.architecture.harness_flags]
     run_tool(
-        [*gcc, "-O1", "-ffreestanding", *_OWN_SECTIONS, *(f"-D{define}" for define in defines), "-c", *sources],
+        [*gcc, *flags, *(f"-D{define}" for define in defines), "-c", *sources],
         f"the harness did not build for {core.name}",
         folder=folder,
     )

@@ -15,6 +15,7 @@ from qgen.errors import CheckFailedError, QgenError
 RUN_TIMEOUT_SECONDS = 120.0
 _BUILD_TIMEOUT_SECONDS = 600.0
 _LINES_SHOWN = 40
+_NOISE = "has no peer"  # QEMU warns on every run that the board's network chip is unplugged
 
 # As in runtime_c/harness/exit_status.h.
 _EXIT_REASONS = {
@@ -100,9 +101,9 @@ def run_tool(
     except OSError as error:
         raise QgenError(f"cannot run {command[0]}: {error.strerror}") from None
     if finished.returncode != 0:
-        last_lines = (finished.stderr or finished.stdout).splitlines()[-_LINES_SHOWN:]
+        lines = [line for line in (finished.stderr or finished.stdout).splitlines() if _NOISE not in line]
         reason = _exit_reason(Path(command[0]).name, finished.returncode)
-        raise ProgramFailedError("\n".join([f"{failure}: {reason}", *last_lines]))
+        raise ProgramFailedError("\n".join([f"{failure}: {reason}", *lines[-_LINES_SHOWN:]]))
     return finished
 
 

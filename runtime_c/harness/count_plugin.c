@@ -70,15 +70,25 @@ static void on_execution(unsigned cpu, void *context)
     previous = block;
 }
 
-static struct cost cost_of(const struct qemu_plugin_insn *instruction)
+/* The length comes from the encoding. QEMU 7.2 reports two bytes too many for the last instruction of a page. */
+static void append_instruction(struct block *block, const struct qemu_plugin_insn *instruction)
 {
     uint8_t bytes[4] = {0};
+    unsigned first;
+    struct cost cost;
 
-    if (timing == NULL) {
-        return cycles(0);
+    copy_instruction(bytes, instruction, 2);
+    first = bytes[0] | bytes[1] << 8;
+    if (is_wide(first)) {
+        copy_instruction(bytes, instruction, 4);
     }
-    copy_instruction(bytes, instruction, qemu_plugin_insn_size(instruction));
-    return timing->cost(bytes[0] | bytes[1] << 8, bytes[2] | bytes[3] << 8);
+    cost = timing->cost(first, bytes[2] | bytes[3] << 8);
+    if (block->end == block->start) {
+        block->first_transfer = cost.transfer;
+    }
+    block->cycles += cost.cycles - is_pipelined(block->last_transfer, cost.transfer);
+    block->last_transfer = cost.transfer;
+    block->end += is_wide(first) ? 4 : 2;
 }
 
 static void instrument(struct qemu_plugin_tb *translated)
@@ -91,16 +101,8 @@ static void instrument(struct qemu_plugin_tb *translated)
     block->start = qemu_plugin_tb_vaddr(translated);
     block->end = block->start;
     block->instructions = qemu_plugin_tb_n_insns(translated);
-    for (unsigned i = 0; i < block->instructions; i++) {
-        const struct qemu_plugin_insn *instruction = qemu_plugin_tb_get_insn(translated, i);
-        const struct cost cost = cost_of(instruction);
-
-        if (i == 0) {
-            block->first_transfer = cost.transfer;
-        }
-        block->cycles += cost.cycles - is_pipelined(block->last_transfer, cost.transfer);
-        block->last_transfer = cost.transfer;
-        block->end += qemu_plugin_insn_size(instruction);
+    for (unsigned i = 0; timing != NULL && i < block->instructions; i++) {
+        append_instruction(block, qemu_plugin_tb_get_insn(translated, i));
     }
     qemu_plugin_register_vcpu_tb_exec_cb(translated, on_execution, QEMU_PLUGIN_CB_NO_REGS, block);
 }

@@ -51,7 +51,8 @@ static inline void copy_instruction(uint8_t *to, const struct qemu_plugin_insn *
 
 /* Version 7 hands the translation callback a context in place of the plugin's id. */
 #if PLUGIN_API >= 7
-void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(struct qemu_plugin_tb *, void *), void *context);
+void qemu_plugin_register_vcpu_tb_trans_cb(uint64_t id, void (*callback)(struct qemu_plugin_tb *, void *),
+                                           void *context);
 
 static void on_translation(struct qemu_plugin_tb *block, void *context)
 {
