@@ -1,0 +1,53 @@
+"""Reading and writing single files, with failures as errors for the user."""
+
+import contextlib
+import json
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TextIO
+
+from qgen.errors import QgenError
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns a failure to read `path` into an error that names it."""
+    try:
+        yield
+    except OSError as error:
+        raise QgenError(f"{path}: cannot read it: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Opens UTF-8, UTF-16 or UTF-32 text, with or without a byte-order mark and with any line ends."""
+    with reading(path):
+        with path.open("rb") as file:
+            encoding = json.detect_encoding(file.read(4))
+        # A comment or a title in a legacy code page must not make the numbers unreadable.
+        with path.open(encoding=encoding, errors="replace") as text:
+            yield text
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Writes `path` whole or not at all, making its folder if need be."""
+    try:
+        if path.exists() and not path.is_file():
+            # Renaming would replace a device or a pipe, such as /dev/stdout.
+            path.write_bytes(content)
+        else:
+            _replace(path.resolve(), content)
+    except OSError as error:
+        raise QgenError(f"{path}: cannot write it: {error.strerror or error}") from error
+
+
+def _replace(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Not from tempfile, whose files are private whatever the umask.
+    draft = path.with_name(f".qgen-{uuid.uuid4().hex}.tmp")
+    try:
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,39 @@
+"""What a record says, whichever dialect it was written in."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The quantization of one node or tensor. Scales are steps, and exact float32 values."""
+
+    key: str
+    # Where the entry starts in its file, for messages; 0 if it comes from no file.
+    line: int = field(default=0, compare=False)
+    # Step and zero point of the node's input.
+    scale_d: float | None = None
+    offset_d: int = 0
+    # One weight step, or one an output channel.
+    scale_w: tuple[float, ...] = ()
+    act_type: str = "INT8"
+    wts_type: str = "INT8"
+    # f for each input channel: the scales describe x / f and W * f.
+    balance: tuple[float, ...] = ()
+    # The input stays float.
+    weight_only: bool = False
+    is_tensor: bool = False
+    # A recurrent layer's hidden state, and its weights R.
+    scale_h: float | None = None
+    offset_h: int = 0
+    scale_r: tuple[float, ...] = ()
+    round_mode: str | None = None
+    group_size: int | None = None
+    awq_result_path: str | None = None
+    lut_result_path: str | None = None
+    quant_result_path: str | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    path: str
+    entries: tuple[Entry, ...]

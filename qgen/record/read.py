@@ -1,0 +1,170 @@
+"""Reads record.txt, in any of AMCT's dialects."""
+
+import logging
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from google.protobuf import text_format
+
+from qgen.errors import QgenError, nearest
+from qgen.files import open_text
+from qgen.record.entry import Entry, Record
+from qgen.record.foreign import foreign_format
+from qgen.record.outline import Mark, outline
+from qgen.record.validate import faults
+from qgen.resources import message_class
+
+MAX_CHARACTERS = 64 << 20
+MAX_NESTING = 32
+
+_DECIMAL_COMMA = re.compile(r"^[^#\"'\n]*: *-?\d+,\d", re.MULTILINE)
+
+_log = logging.getLogger("qgen")
+
+
+@dataclass
+class _Place:
+    """The line of one `record` block, and the line where each of its fields first stands."""
+
+    line: int
+    fields: dict[str, int] = field(default_factory=dict)
+
+
+def read_record(path: Path) -> Record:
+    """Raises one error that lists every invalid entry. Entries that say nothing about quantization are dropped."""
+    with open_text(path) as file:
+        text = file.read(MAX_CHARACTERS + 1)
+    if len(text) > MAX_CHARACTERS:
+        raise QgenError(f"{path}: larger than the limit of {MAX_CHARACTERS >> 20} MB for a record")
+    marks = _distinct_marks(path, text)
+    if not any(mark.path in (("record",), ("prune_record",)) for mark in marks):
+        raise _not_a_record(path, text)
+    message = _parse(path, text, marks)
+    _warn_of_unknown_fields(path, marks, message.DESCRIPTOR)
+
+    entries: dict[str, Entry] = {}
+    problems = []
+    for block, place in zip(message.record, _places(path, marks), strict=True):
+        entry = _entry(block.key, place.line, block.value)
+        found = list(faults(block.value, entry))
+        if not block.HasField("key"):
+            found.append(("key", "is missing"))
+        elif entry != Entry(entry.key) and (first := entries.setdefault(entry.key, entry)) is not entry:
+            found.append(("key", f"is given twice, first on line {first.line}: keep one of the entries"))
+        problems += [
+            f"{path}: line {place.fields.get(name, place.line)}: entry {entry.key!r}: {name} {fault}"
+            for name, fault in found
+        ]
+    if problems:
+        raise QgenError("\n".join(problems))
+    if clustered := next((block.key for block in message.record if block.value.cluster), None):
+        _log.warning("%s: weight codebooks (cluster, first in entry %r) are ignored", path, clustered)
+    return Record(str(path), tuple(entries.values()))
+
+
+def _distinct_marks(path: Path, text: str) -> list[Mark]:
+    """The outline, with each run of a repeated field cut to its first line."""
+    marks: list[Mark] = []
+    if "\0" in text:
+        return marks
+    for mark in outline(text):
+        if len(mark.path) > MAX_NESTING:
+            raise QgenError(f"{path}: line {mark.line}: blocks nest more than {MAX_NESTING} deep; is a '}}' missing?")
+        if mark.path[0] == "record" and "record" in mark.path[1:]:
+            # Protobuf would skip it as an unknown field, and complain only at the end of the file.
+            raise QgenError(f"{path}: line {mark.line}: syntax error: an entry inside another; a '}}' is missing above")
+        if mark.opens_block or len(mark.path) < 3 or mark.path != marks[-1].path:
+            marks.append(mark)
+    return marks
+
+
+def _not_a_record(path: Path, text: str) -> QgenError:
+    if not text.strip():
+        what = "is empty"
+    elif foreign := foreign_format(text):
+        what = f"looks like {foreign}, not like a record"
+    else:
+        what = "holds no record entries"
+    return QgenError(
+        f'{path}: {what}. A record has entries such as record {{ key: "conv1" value {{ scale_d: 0.02 }} }}; '
+        "`qgen calibrate` writes one from sample inputs"
+    )
+
+
+def _parse(path: Path, text: str, marks: list[Mark]) -> Any:
+    message = message_class("record", "RecordFile")()
+    try:
+        return text_format.Merge(text.rstrip(), message, allow_unknown_field=True)
+    except text_format.ParseError as error:
+        line = error.GetLine() or text.rstrip().count("\n") + 1
+        # Protobuf takes the digits after a decimal comma for a field, and fails only at the next one.
+        if comma := _DECIMAL_COMMA.search(text):
+            line = min(line, text.count("\n", 0, comma.start()) + 1)
+        reached = [mark.path for mark in marks if mark.line <= line]
+        where = f"{path}: line {line}: "
+        if reached and reached[-1][0] == "record" and message.record and message.record[-1].key:
+            where += f"entry {message.record[-1].key!r}: "
+        after = f" at or after {reached[-1][-1]}" if reached else ""
+        raise QgenError(f"{where}syntax error{after}: {_reason(error, text, line)}") from error
+
+
+def _reason(error: text_format.ParseError, text: str, line: int) -> str:
+    """Protobuf's message, without the position and the copy of the line that it starts with."""
+    source = text.rstrip().split("\n")[line - 1]
+    if _DECIMAL_COMMA.search(source):
+        return f"write a decimal point, not a comma, in {source.strip()[:80]!r}"
+    reason = str(error).split(" : ", 1)[-1].removeprefix(f"'{source}': ")
+    return f"{reason[:200].rstrip('.')}, in {source.strip()[:80]!r}"
+
+
+def _places(path: Path, marks: list[Mark]) -> list[_Place]:
+    places: list[_Place] = []
+    for mark in marks:
+        if mark.path == ("record",) and mark.opens_block:
+            places.append(_Place(mark.line))
+        elif mark.path == ("record", "key") and "key" in places[-1].fields:
+            raise QgenError(f"{path}: line {mark.line}: a second key in one entry: give each its own record {{ }}")
+        elif mark.path == ("record", "key") or mark.path[:2] == ("record", "value"):
+            places[-1].fields.setdefault(mark.path[-1], mark.line)
+    return places
+
+
+def _warn_of_unknown_fields(path: Path, marks: list[Mark], root: Any) -> None:
+    warned = set()
+    for mark in marks:
+        block = root
+        for name in mark.path:
+            if block is None or not block.fields:
+                break
+            if name not in block.fields_by_name:
+                if name not in warned:
+                    warned.add(name)
+                    hint = nearest(name, block.fields_by_name)
+                    _log.warning("%s: line %d: unknown field %r is ignored%s", path, mark.line, name, hint)
+                break
+            block = block.fields_by_name[name].message_type
+
+
+def _entry(key: str, line: int, value: Any) -> Entry:
+    return Entry(
+        key=key,
+        line=line,
+        scale_d=value.scale_d[0] if value.scale_d else None,
+        offset_d=value.offset_d[0] if value.offset_d else 0,
+        scale_w=tuple(value.scale_w),
+        act_type=value.dst_type or value.act_type or Entry.act_type,
+        wts_type=value.dst_type or value.wts_type or Entry.wts_type,
+        balance=tuple(value.tensor_balance_factor),
+        weight_only=value.weight_compress_only or bool(value.scale_w and not value.scale_d),
+        is_tensor=value.is_tensor_quantize,
+        scale_h=value.scale_h if value.HasField("scale_h") else None,
+        offset_h=value.offset_h,
+        scale_r=tuple(value.scale_r),
+        round_mode=value.round_mode or None,
+        group_size=value.group_size if value.HasField("group_size") else None,
+        awq_result_path=value.awq_result_path or None,
+        lut_result_path=value.lut_result_path or None,
+        quant_result_path=value.quant_result_path or None,
+    )

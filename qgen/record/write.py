@@ -1,0 +1,44 @@
+"""Writes record.txt."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf import text_format
+
+from qgen.record.entry import Entry
+from qgen.resources import message_class
+
+
+def format_record(entries: Iterable[Entry]) -> str:
+    """The text that reads back as `entries`, in their order and bit for bit. Save it as UTF-8."""
+    message = message_class("record", "RecordFile")()
+    for entry in entries:
+        message.record.add(key=entry.key, value=_fields(entry))
+    # A file with no block at all would be taken for a foreign one.
+    return text_format.MessageToString(message, as_utf8=True) or "prune_record {\n}\n"
+
+
+def _fields(entry: Entry) -> dict[str, Any]:
+    """The fields as AMCT writes them: an offset with each scale, and nothing that is a default."""
+    has_input = entry.scale_d is not None
+    fields = {
+        "scale_d": [entry.scale_d] if has_input else None,
+        "offset_d": [entry.offset_d] if has_input else None,
+        "scale_w": entry.scale_w,
+        "offset_w": [0] * len(entry.scale_w),
+        "act_type": None if entry.act_type == Entry.act_type else entry.act_type,
+        "wts_type": None if entry.wts_type == Entry.wts_type else entry.wts_type,
+        "tensor_balance_factor": entry.balance,
+        "is_tensor_quantize": entry.is_tensor or None,
+        "scale_h": entry.scale_h,
+        "offset_h": None if entry.scale_h is None else entry.offset_h,
+        "scale_r": entry.scale_r,
+        "offset_r": [0] * len(entry.scale_r),
+        "round_mode": entry.round_mode,
+        "weight_compress_only": entry.weight_only or None,
+        "group_size": entry.group_size,
+        "awq_result_path": entry.awq_result_path,
+        "lut_result_path": entry.lut_result_path,
+        "quant_result_path": entry.quant_result_path,
+    }
+    return {name: value for name, value in fields.items() if value is not None}
