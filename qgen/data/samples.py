@@ -1,0 +1,67 @@
+"""What a model asks of its data, and what every reader gives it."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from qgen.errors import QgenError
+
+DataSource: TypeAlias = str | os.PathLike[str] | np.ndarray | Mapping[str, np.ndarray]
+Sample: TypeAlias = tuple[np.ndarray, ...]
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    name: str
+    shape: tuple[int, ...]
+    # The numpy name of a quantized input's own type. Data of that type is taken as it is.
+    integer_type: str | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def unbatched_shape(self) -> tuple[int, ...]:
+        return self.shape[1:] if self.shape[:1] == (1,) else self.shape
+
+    def conform(self, values: np.ndarray, where: str) -> np.ndarray:
+        """One sample's values in this input's shape, as its own integers or as finite float32."""
+        if values.dtype.name == self.integer_type:
+            return values.astype(self.integer_type).reshape(self.shape)
+        with np.errstate(over="ignore"):
+            real = values.astype(np.float32).reshape(self.shape)
+        if not np.isfinite(real).all():
+            index = int(np.argmin(np.isfinite(real)))
+            what = "NaN" if np.isnan(real.flat[index]) else "infinite as a float32"
+            raise QgenError(f"{where}: value {index} of input {self.name!r} is {what}; correct or remove the sample")
+        return real
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    # A CSV column, by its name or by its number from 0.
+    label_column: str | None = None
+    # An image becomes (pixel - mean) / std, with pixels from 0 to 255: one value, or one a channel.
+    mean: tuple[float, ...] = ()
+    std: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Each iteration reads the source anew, and gives for each sample one array an input."""
+
+    name: str
+    count: int
+    read: Callable[[], Iterator[Sample]]
+    labels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[Sample]:
+        return self.read()
