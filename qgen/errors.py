@@ -1,13 +1,17 @@
 """The errors that users see. Any other exception is a fault in qgen."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class QgenError(Exception):
     """Bad input or usage. The message names the file, the node or line, and the way out."""
 
     exit_status = 2
+
+    def __init__(self, message: str, report: Mapping[str, object] | None = None) -> None:
+        super().__init__(message)
+        self.report = report or {}  # what was found out before the error
 
 
 class CheckFailedError(QgenError):

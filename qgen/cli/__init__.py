@@ -1,0 +1,19 @@
+"""The command line: one file a command, for parsing and printing only. Each loads the compiler only when it runs."""
+
+import click
+
+from qgen.cli import bench, calibrate, generate, inspect, run, verify
+from qgen.version import __version__
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="qgen")
+def main() -> None:
+    """Compile a trained model to plain, verified int8 C for microcontrollers.
+
+    Exit status: 0 done, 1 a check failed, 2 bad input or usage.
+    """
+
+
+for module in (generate, calibrate, run, verify, bench, inspect):
+    main.add_command(module.command)

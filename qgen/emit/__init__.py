@@ -1,0 +1,1 @@
+"""Plan to files: the Jinja environment, C names, and the generated folder."""

@@ -1,0 +1,1 @@
+"""The three values that the compiler passes along: Graph, Program and Plan."""

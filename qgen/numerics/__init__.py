@@ -1,0 +1,1 @@
+"""Fixed-point arithmetic and weight formats. docs/arithmetic.md derives it."""

@@ -1,0 +1,1 @@
+"""One file an operator family: its shapes, real meaning, integer form and numpy reference."""

@@ -1,0 +1,1 @@
+"""Calibration, and lowering a Graph to a Program."""

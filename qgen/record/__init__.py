@@ -1,0 +1,1 @@
+"""Reads and writes record.txt, and binds its scales to a Graph."""

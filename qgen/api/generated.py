@@ -1,0 +1,98 @@
+"""A generated folder: run it, verify it, measure it."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from qgen.data import DataOptions, DataSource, Samples, read_labels, read_samples
+from qgen.emit.folder import Folder, read_folder
+from qgen.emit.manifest import Json
+from qgen.errors import CheckFailedError, QgenError
+from qgen.harness.bench import bench
+from qgen.harness.driver import Build, core_for
+from qgen.harness.fidelity import fidelities
+from qgen.harness.run import run_samples
+from qgen.harness.verify import verify_c
+from qgen.ir.types import Array
+from qgen.options import check_choice
+
+
+def load(folder: str | os.PathLike[str]) -> "GeneratedModel":
+    """Open a generated folder, or a model's NAME.qgen where a folder holds several."""
+    return GeneratedModel(read_folder(Path(folder)))
+
+
+class GeneratedModel:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+
+    @property
+    def manifest(self) -> Json:
+        """The content of NAME.json."""
+        return self.folder.manifest
+
+    def run(
+        self,
+        data: DataSource,
+        *,
+        engine: str = "c",
+        raw: bool = False,
+        stream: bool = False,
+        data_options: DataOptions | None = None,
+    ) -> Array | dict[str, Array]:
+        """The output for each sample; with several outputs, each by its name."""
+        check_choice("engine", engine, ("c", "numpy"))
+        outputs = run_samples(self.folder, self._read(data, data_options), engine, raw, stream)
+        return next(iter(outputs.values())) if len(outputs) == 1 else outputs
+
+    def verify(
+        self,
+        data: DataSource | None = None,
+        *,
+        labels: str | os.PathLike[str] | Array | None = None,
+        model: str | os.PathLike[str] | None = None,
+        on: str = "host",
+        core: str | None = None,
+        cc: str | None = None,
+        cflags: Sequence[str] = ("-O2",),
+        stream: bool = False,
+        data_options: DataOptions | None = None,
+    ) -> Json:
+        """Compare the compiled C with the numpy reference. A difference raises `CheckFailedError`."""
+        from qgen.harness import oracle  # it loads onnx, which `run` does without
+
+        check_choice("on", on, ("host", "qemu"))
+        if model is not None:
+            oracle.check_is_source(self.folder, Path(model))
+        if data is None and (labels is not None or model is not None):
+            raise QgenError("--model and --labels need samples to compare on. Give them with --data.")
+        if core is not None and on == "host":
+            raise QgenError("--core chooses an emulated core. Add --on qemu.")
+        samples = None if data is None else self._read(data, data_options)
+        truth = None if samples is None else samples.labels if labels is None else read_labels(labels, len(samples))
+
+        build = Build((core or core_for(self.folder)) if on == "qemu" else None, cc, tuple(cflags))
+        verdict = verify_c(self.folder, build, samples or (), stream)
+        report: Json = {
+            "name": self.folder.name,
+            "on": build.core or "host",
+            "bit_exact": verdict.mismatch is None,
+            "samples": len(verdict.outputs),
+            "made_inputs": verdict.made_inputs,
+            "mismatch": verdict.mismatch and asdict(verdict.mismatch),
+            "outputs": [],
+        }
+        if verdict.mismatch:
+            raise CheckFailedError(f"{self.folder.path}: {verdict.mismatch}.", report)
+        if samples is not None and (model is not None or truth is not None):
+            source = None if model is None else list(oracle.source_outputs(self.folder, Path(model), samples))
+            report["outputs"] = [*map(asdict, fidelities(self.folder.program.outputs, verdict.outputs, source, truth))]
+        return report
+
+    def bench(self, *, core: str | None = None, cc: str | None = None, cflags: Sequence[str] = ("-O2",)) -> Json:
+        """Count instructions, flash, RAM and stack on an emulated core."""
+        return bench(self.folder, Build(core or core_for(self.folder), cc, tuple(cflags)))
+
+    def _read(self, data: DataSource, options: DataOptions | None) -> Samples:
+        return read_samples(data, self.folder.input_specs, options or DataOptions())

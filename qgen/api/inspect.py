@@ -1,0 +1,55 @@
+"""Describes a model, a record or a generated folder."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from qgen.emit.folder import read_folder
+from qgen.emit.manifest import Json
+from qgen.errors import QgenError, nearest
+from qgen.files import reading
+from qgen.frontend import ReadOptions, read_model
+from qgen.record.read import read_record
+
+_TEXT_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff", b"#", b"record", b"prune_record")
+
+
+def describe(path: Path, options: ReadOptions) -> Json:
+    if path.is_dir() or path.suffix == ".qgen":
+        return {"kind": "folder"} | read_folder(path).manifest
+    return _describe_record(path) if _is_record(path) else _describe_model(path, options)
+
+
+def explain(path: Path, node: str) -> Json:
+    """Where one source node and its scales ended up."""
+    manifest = read_folder(path).manifest
+    steps = [{"step": number} | step for number, step in enumerate(manifest["steps"]) if node in step["origins"]]
+    notes = [note["text"] for note in manifest["notes"] if node in note["nodes"]]
+    if not steps and not notes:
+        known = [name for step in manifest["steps"] for name in step["origins"]]
+        known += [name for note in manifest["notes"] for name in note["nodes"]]
+        raise QgenError(f"{path} has nothing from a node named {node!r}{nearest(node, known)}.")
+    return {"kind": "node", "node": node, "steps": steps, "notes": notes}
+
+
+def _is_record(path: Path) -> bool:
+    if path.suffix.lower() in (".onnx", ".tflite"):
+        return False
+    with reading(path), path.open("rb") as file:
+        return path.suffix.lower() == ".txt" or file.read(4096).lstrip().startswith(_TEXT_MARKS)
+
+
+def _describe_record(path: Path) -> Json:
+    return {"kind": "record", "file": str(path), "entries": [asdict(entry) for entry in read_record(path).entries]}
+
+
+def _describe_model(path: Path, options: ReadOptions) -> Json:
+    model = read_model(path, options)
+    return {
+        "kind": "model",
+        "file": str(path),
+        "format": model.description,
+        "inputs": [{"name": name, "shape": shape} for name, shape in model.inputs.items()],
+        "outputs": [{"name": name, "shape": shape} for name, shape in model.outputs.items()],
+        "operators": dict(model.operators),
+        "unsupported": [asdict(problem) for problem in model.problems],
+    }

@@ -1,0 +1,24 @@
+from typing import Any
+
+import click
+
+from qgen.cli.outcome import Outcome, Result, reported
+from qgen.cli.shared_options import PATH, data_options, model_options
+
+
+@click.command("calibrate")
+@click.argument("model", type=PATH)
+@click.option("--calib", type=PATH, required=True, help="Sample inputs.")
+@click.option("-o", "--output", type=PATH, required=True, metavar="FILE", help="The record to write.")
+@model_options
+@data_options
+@reported
+def command(**arguments: Any) -> Outcome:
+    """Measure MODEL's ranges and write a record."""
+    from qgen.api.compile import calibrate
+
+    return calibrate(**arguments), _show
+
+
+def _show(result: Result) -> None:
+    click.echo(f"{result['record']}: {result['entries']} entries from {result['samples']} samples")

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qgen.cli.outcome import Outcome, Result, reported
+from qgen.cli.shared_options import PATH, data_options, stream_option
+
+
+@click.command("run")
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--data", type=PATH, required=True, help="The samples.")
+@click.option("-o", "--output", type=PATH, required=True, metavar="FILE", help="An .npy, or an .npz by output name.")
+@click.option("--engine", type=click.Choice(["c", "numpy"]), default="c", show_default=True)
+@click.option("--raw", is_flag=True, help="Write the outputs' integers, not real values.")
+@stream_option
+@data_options
+@reported
+def command(folder: Path, output: Path, **arguments: Any) -> Outcome:
+    """Run samples through a generated model."""
+    from qgen.api.generated import load
+    from qgen.data import check_output_path, write_outputs
+
+    model = load(folder)
+    names = [port["name"] for port in model.manifest["outputs"]]
+    check_output_path(output, len(names))
+    result = model.run(**arguments)
+    arrays = result if isinstance(result, dict) else {names[0]: result}
+    write_outputs(output, arrays)
+    outputs = [{"name": name, "shape": array.shape, "type": array.dtype.name} for name, array in arrays.items()]
+    return {"file": str(output), "samples": len(arrays[names[0]]), "outputs": outputs}, _show
+
+
+def _show(result: Result) -> None:
+    click.echo(f"{result['file']}: the outputs for {result['samples']} samples")

@@ -1,0 +1,90 @@
+"""Options that several commands take."""
+
+import functools
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+
+from qgen.options import TARGET_FAMILIES
+
+PATH = click.Path(path_type=Path, readable=False)
+
+_Command: TypeAlias = Callable[..., Any]
+
+
+def _stacked(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def _parse_shapes(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, list[int]]:
+    shapes = {}
+    for text in texts:
+        name, _, sizes = text.rpartition("=")
+        if not name or not all(size.isdecimal() and int(size) > 0 for size in sizes.split("x")):
+            raise click.BadParameter(f"{text!r} is not of the form NAME=1x3x96x96")
+        shapes[name] = [int(size) for size in sizes.split("x")]
+    return shapes
+
+
+def _parse_names(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for text in texts for name in text.split(","))
+
+
+def _parse_numbers(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(","))) if text else ()
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not one number, or one a channel with commas between") from None
+
+
+def _parse_flags(_context: click.Context, _option: click.Parameter, text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+model_options = _stacked(
+    click.option(
+        "--input-shape",
+        "input_shapes",
+        multiple=True,
+        metavar="NAME=1x3x96x96",
+        callback=_parse_shapes,
+        help="Pin an input's dynamic axes.",
+    ),
+    click.option(
+        "--outputs", multiple=True, metavar="NAME,...", callback=_parse_names, help="Cut the graph at these tensors."
+    ),
+)
+
+build_options = _stacked(
+    click.option(
+        "--core",
+        type=click.Choice([target for target in TARGET_FAMILIES if target != "portable"]),
+        metavar="CORE",
+        help="The emulated core.  [default: the folder's target, or cortex-m4 for portable]",
+    ),
+    click.option("--cc", metavar="COMPILER", help="The C compiler: a gcc or a clang."),
+    click.option("--cflags", default="-O2", show_default=True, callback=_parse_flags, help="Its flags."),
+)
+
+stream_option = click.option("--stream", is_flag=True, help="Keep a model's state from one sample to the next.")
+
+
+def data_options(command: _Command) -> _Command:
+    """Gives the command one argument, `data_options`."""
+
+    @click.option("--label-column", metavar="COLUMN", help="The CSV column with the labels: its name, or its number.")
+    @click.option("--mean", callback=_parse_numbers, help="Subtracted from image pixels of 0 to 255.")
+    @click.option("--std", callback=_parse_numbers, help="Divides image pixels, after --mean.")
+    @functools.wraps(command)
+    def gathered(label_column: str | None, mean: tuple[float, ...], std: tuple[float, ...], **others: object) -> Any:
+        from qgen.data import DataOptions
+
+        return command(data_options=DataOptions(label_column, mean, std), **others)
+
+    return gathered

@@ -1,0 +1,44 @@
+"""The stages in order."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from qgen.data import Samples
+from qgen.emit.manifest import make_manifest
+from qgen.emit.sources import render_sources
+from qgen.ir.graph import Graph
+from qgen.ir.program import Program
+from qgen.ir.storage import encode
+from qgen.options import Options
+from qgen.plan import make_plan
+from qgen.quantize.calibrate import calibrate_graph
+from qgen.quantize.lower import BoundaryTypes, lower
+from qgen.quantize.uncalibrated import complete_without_data
+from qgen.record.bind import bind_record
+from qgen.record.collect import entries_for
+from qgen.record.entry import Entry, Record
+from qgen.rewrite import rewrite
+
+
+def to_program(graph: Graph, record: Record | None, samples: Samples | None, options: Options) -> Program:
+    if record is not None:
+        graph = bind_record(graph, record, has_data=samples is not None)
+    graph = rewrite(graph)
+    if samples is not None:
+        graph = calibrate_graph(graph, samples)
+    else:
+        graph = complete_without_data(graph, record)
+    return lower(graph, BoundaryTypes(options.input_type, options.output_type))
+
+
+def to_files(program: Program, name: str, options: Options, hashes: Mapping[str, Any]) -> dict[str, bytes]:
+    plan = make_plan(program, options)
+    sources = render_sources(plan, name, hashes["model"]["sha256"], options)
+    manifest = make_manifest(plan, sources, name, options, hashes)
+    texts = sources.files | {f"{name}.json": json.dumps(manifest, indent=2) + "\n"}
+    return {file: text.encode() for file, text in texts.items()} | {f"{name}.qgen": encode(program)}
+
+
+def to_record(graph: Graph, samples: Samples) -> list[Entry]:
+    return list(entries_for(calibrate_graph(rewrite(graph), samples), graph))

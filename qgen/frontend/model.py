@@ -1,0 +1,65 @@
+"""What reading a model file gives, whatever its format."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from qgen.errors import QgenError
+from qgen.ir.graph import Graph
+from qgen.ir.types import Shape
+from qgen.limits import MAX_FILE_BYTES
+
+
+class UnsupportedError(Exception):
+    """One node cannot be translated; the text says why."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    node: str
+    operator: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"node {self.node!r} ({self.operator}): {self.reason}"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    input_shapes: Mapping[str, Shape] = field(default_factory=dict)  # pins dynamic axes
+    outputs: tuple[str, ...] = ()  # cuts the graph at these tensors
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    description: str  # the format and its version
+    hashes: Mapping[str, str]  # SHA-256 by path from the model's folder; the model comes first
+    operators: Mapping[str, int]  # how often each occurs
+    inputs: Mapping[str, Shape]
+    outputs: Mapping[str, Shape | None]
+    problems: tuple[Problem, ...]
+    translated: Graph | None  # if there are no problems
+
+    def graph(self) -> Graph:
+        if self.translated is None:
+            lines = "".join(f"\n  {problem}" for problem in self.problems)
+            raise QgenError(
+                f"{self.path}: cannot compile {len(self.problems)} of its nodes:{lines}\n"
+                "Export the model without them, or cut the graph before them with --outputs."
+            )
+        return self.translated
+
+
+def read_model_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise QgenError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB. Use a smaller model.")
+        return path.read_bytes()
+    except OSError as error:
+        raise QgenError(f"cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,1 @@
+"""ONNX, opset 7 and later."""

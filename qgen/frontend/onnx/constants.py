@@ -1,0 +1,60 @@
+"""Evaluates nodes whose inputs are all known, such as the shape arithmetic that exporters leave behind."""
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper, shape_inference
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.onnx.load import check_constant_shape, domain_of, to_array
+from qgen.ir.types import Array, Shape
+
+# Their results differ from call to call, or they may run without end.
+_NEVER_CONSTANT = ("Random", "Bernoulli", "Multinomial", "Loop", "Scan")
+_LARGEST_SHAPE_OPERAND = 64
+
+
+def can_fold(node: onnx.NodeProto) -> bool:
+    return onnx.defs.has(node.op_type, domain_of(node.domain)) and not node.op_type.startswith(_NEVER_CONSTANT)
+
+
+def fold(node: onnx.NodeProto, inputs: Mapping[str, Array], opsets: Mapping[str, int]) -> list[Array]:
+    if node.op_type == "Constant" and node.attribute and node.attribute[0].name == "value":
+        return [to_array(node.attribute[0].t)]
+    for name, shape in infer_shapes(node, inputs, {}, opsets).items():
+        check_constant_shape(shape, name)
+
+    from onnx.reference import ReferenceEvaluator  # slow to import, and many models do without
+
+    untyped = helper.make_empty_tensor_value_info
+    graph = helper.make_graph([node], "fold", [*map(untyped, inputs)], [untyped(name) for name in node.output if name])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            results = ReferenceEvaluator(graph, opsets=dict(opsets)).run(None, dict(inputs))
+        return [np.asarray(result) for result in results]
+    except Exception as error:  # the evaluator lets through whatever numpy raises
+        raise UnsupportedError(f"cannot be evaluated on its constant inputs: {error}") from None
+
+
+def infer_shapes(
+    node: onnx.NodeProto, constants: Mapping[str, Array], shapes: Mapping[str, Shape], opsets: Mapping[str, int]
+) -> dict[str, Shape]:
+    """The output shapes that ONNX itself can tell, taking the tensors in `shapes` to be float."""
+    domain = domain_of(node.domain)
+    try:
+        types = {name: helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, shape) for name, shape in shapes.items()}
+        for name, array in constants.items():
+            types[name] = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+        data = {n: numpy_helper.from_array(a, n) for n, a in constants.items() if a.size <= _LARGEST_SHAPE_OPERAND}
+        schema = onnx.defs.get_schema(node.op_type, opsets.get(domain, 1), domain)
+        imports = [helper.make_opsetid(name, version) for name, version in opsets.items()]
+        inferred = shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=imports)
+    except Exception:  # ONNX's C++ raises many kinds, and a shape is only a help here
+        return {}
+    return {
+        name: tuple(dim.dim_value for dim in kind.tensor_type.shape.dim)
+        for name, kind in inferred.items()
+        if kind.tensor_type.HasField("shape") and all(dim.HasField("dim_value") for dim in kind.tensor_type.shape.dim)
+    }

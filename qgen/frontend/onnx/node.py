@@ -1,0 +1,189 @@
+"""One ONNX node as a translator sees it, and the registry of translators."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+from onnx import AttributeProto
+
+from qgen.frontend.builder import GraphBuilder
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.onnx.load import to_array
+from qgen.frontend.onnx.module_paths import module_paths
+from qgen.ir.graph import Node, Op
+from qgen.ir.types import UNBOUNDED, Array, Interval, Shape
+
+
+@dataclass
+class Scope:
+    """What is known so far of a graph's tensors."""
+
+    builder: GraphBuilder
+    opsets: Mapping[str, int]
+    used: set[str]  # tensors that a needed node or an output reads
+    constants: dict[str, Array | onnx.TensorProto] = field(default_factory=dict)
+
+    def constant(self, name: str) -> Array:
+        value = self.constants[name]
+        if isinstance(value, onnx.TensorProto):  # decoded late, so that a damaged one is blamed on a node
+            value = self.constants[name] = to_array(value)
+        return value
+
+    def shape(self, name: str) -> Shape:
+        return self.constant(name).shape if name in self.constants else self.builder.tensors[name].shape
+
+
+class SourceNode:
+    """Reading an attribute marks it as honoured; the driver refuses a node that has any other."""
+
+    def __init__(self, proto: onnx.NodeProto, name: str, scope: Scope) -> None:
+        self.proto = proto
+        self.name = name
+        self.scope = scope
+        self.opset = scope.opsets.get("", 0)
+        self.unread = {attribute.name: attribute for attribute in proto.attribute}
+        self._attributes = dict(self.unread)
+        self._has_result = False
+
+    def has(self, slot: int) -> bool:
+        return slot < len(self.proto.input) and self.proto.input[slot] != ""
+
+    def input_name(self, slot: int) -> str:
+        if not self.has(slot):
+            raise UnsupportedError(f"input {slot} is missing")
+        return self.proto.input[slot]
+
+    def is_constant(self, slot: int) -> bool:
+        return self.input_name(slot) in self.scope.constants
+
+    def shape(self, slot: int = 0) -> Shape:
+        return self.scope.shape(self.input_name(slot))
+
+    def tensor(self, slot: int = 0) -> str:
+        """The name of an input that is computed at run time."""
+        if self.is_constant(slot):
+            raise UnsupportedError(f"input {slot} is a constant, where only a computed tensor is supported")
+        return self.input_name(slot)
+
+    def constant(self, slot: int) -> Array:
+        if not self.is_constant(slot):
+            raise UnsupportedError(f"input {slot} ({self.input_name(slot)!r}) must be a constant")
+        return self.scope.constant(self.input_name(slot))
+
+    def reals(self, slot: int, allow_infinity: bool = False) -> Array:
+        """A constant input as float64."""
+        values = self.constant(slot)
+        if values.dtype.kind in "OSUc" or values.size == 0:
+            raise UnsupportedError(f"constant {self.input_name(slot)!r} holds no real numbers")
+        with np.errstate(invalid="ignore"):
+            values = values.astype(np.float64)
+        if np.isnan(values).any() or not (allow_infinity or np.isfinite(values).all()):
+            raise UnsupportedError(f"constant {self.input_name(slot)!r} holds NaN or infinity; check the training")
+        return values
+
+    def integers(self, slot: int) -> tuple[int, ...]:
+        """A constant input as a flat list."""
+        values = self.constant(slot)
+        if values.dtype.kind not in "iu":
+            raise UnsupportedError(f"constant {self.input_name(slot)!r} must hold integers")
+        return tuple(values.ravel().tolist())
+
+    def integer(self, name: str, default: int | None = None) -> int:
+        return int(self.attribute(name, AttributeProto.INT, default))
+
+    def real(self, name: str, default: float | None = None) -> float:
+        value = float(self.attribute(name, AttributeProto.FLOAT, default))
+        if np.isnan(value) or (np.isinf(value) and not np.isinf(default or 0)):
+            raise UnsupportedError(f"attribute {name} is {value}")
+        return value
+
+    def integer_list(self, name: str, default: Iterable[int] | None = None, length: int | None = None) -> Shape:
+        values = tuple(self.attribute(name, AttributeProto.INTS, default))
+        if length is not None and len(values) != length:
+            raise UnsupportedError(f"attribute {name} has {len(values)} values, where {length} belong")
+        return values
+
+    def choice(self, name: str, *choices: str) -> str:
+        """A text attribute, which must be one of `choices`. The first is the default."""
+        value = bytes(self.attribute(name, AttributeProto.STRING, choices[0].encode())).decode(errors="replace")
+        if value not in choices:
+            raise UnsupportedError(f"attribute {name} is {value!r}; supported: {', '.join(choices)}")
+        return value
+
+    def attribute(self, name: str, kind: int, default: object = None) -> Any:
+        """Without a default, the attribute is required."""
+        self.ignore(name)
+        if name not in self._attributes:
+            if default is None:
+                raise UnsupportedError(f"attribute {name} is missing")
+            return default
+        if self._attributes[name].type != kind or self._attributes[name].ref_attr_name:
+            raise UnsupportedError(f"attribute {name} has the wrong type")
+        return onnx.helper.get_attribute_value(self._attributes[name])
+
+    def ignore(self, *names: str) -> None:
+        """For attributes that cannot change the result."""
+        for name in names:
+            self.unread.pop(name, None)
+
+    def axes_argument(self, slot: int = 1) -> tuple[int, ...]:
+        """The axes that older opsets give as an attribute and newer ones as an input; empty if absent."""
+        return self.integers(slot) if self.has(slot) else self.integer_list("axes", ())
+
+    def step(self, op: Op, *inputs: str, clamp: Interval = UNBOUNDED, output: int | None = None) -> str:
+        """Add a node that does part of this one's work. With `output`, it writes that output of this node."""
+        name = self.scope.builder.names.fresh(self.name)
+        tensor = name if output is None else self.proto.output[output]
+        return self.scope.builder.add(Node(name, op, inputs, tensor, (self.name,), clamp=clamp))
+
+    def result(self, op: Op, *inputs: str, clamp: Interval = UNBOUNDED, output: int | None = 0) -> str:
+        """Add the node that takes this one's name, and so its record entry. With no `output`, more steps follow."""
+        assert not self._has_result
+        self._has_result = True
+        tensor = self.scope.builder.names.fresh(self.name) if output is None else self.proto.output[output]
+        node = Node(
+            self.name, op, inputs, tensor, (self.name,), self._slots(inputs), module_paths(self.proto), clamp=clamp
+        )
+        return self.scope.builder.add(node)
+
+    def _slots(self, inputs: tuple[str, ...]) -> tuple[int, ...]:
+        free = [slot for slot, name in enumerate(self.proto.input) if name and name not in self.scope.constants]
+        return tuple(free) if [self.proto.input[slot] for slot in free] == list(inputs) else ()
+
+
+def normal_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:
+    """The axes in their order, none negative."""
+    axes = tuple(axes)
+    if any(not -rank <= axis < rank for axis in axes) or len({axis % rank for axis in axes}) < len(axes):
+        raise UnsupportedError(f"axes {list(axes)} do not suit a tensor with {rank} axes")
+    return tuple(axis % rank for axis in axes)
+
+
+def normal_axis(axis: int, rank: int) -> int:
+    return normal_axes([axis], rank)[0]
+
+
+Translate: TypeAlias = Callable[[SourceNode], None]
+
+
+@dataclass(frozen=True)
+class Translator:
+    translate: Translate
+    limits: str  # for the operator table in the docs
+
+
+TRANSLATORS: dict[str, Translator] = {}
+
+
+def translates(*operators: str, limits: str = "") -> Callable[[Translate], Translate]:
+    """Register a translator. An operator outside the default domain is written `domain.Name`."""
+
+    def register(translate: Translate) -> Translate:
+        for operator in operators:
+            assert operator not in TRANSLATORS, f"{operator} has two translators"
+            TRANSLATORS[operator] = Translator(translate, limits)
+        return translate
+
+    return register

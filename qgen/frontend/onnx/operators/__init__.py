@@ -1,0 +1,1 @@
+"""One translator for each ONNX operator, by family."""

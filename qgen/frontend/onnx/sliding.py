@@ -1,0 +1,48 @@
+"""The window attributes that convolutions and pools share."""
+
+from dataclasses import replace
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.onnx.node import SourceNode
+from qgen.ir.types import Shape
+from qgen.ir.window import Sweep
+from qgen.limits import MAX_ACTIVATION_ELEMENTS
+from qgen.ops.spatial import Sliding
+
+
+def spatial_shape(node: SourceNode) -> Shape:
+    sizes = node.shape()[2:]
+    if len(sizes) not in (1, 2):
+        raise UnsupportedError(f"it has {len(sizes)} spatial axes; supported: 1 and 2")
+    return sizes
+
+
+def read_sliding(node: SourceNode, kernel: Shape, ceil_mode: bool = False) -> tuple[Sliding, tuple[int, ...]]:
+    """The window, and the padding after each axis."""
+    sizes = spatial_shape(node)
+    rank = len(sizes)
+    strides = node.integer_list("strides", [1] * rank, rank)
+    dilations = node.integer_list("dilations", [1] * rank, rank)
+    pads = node.integer_list("pads", [0] * 2 * rank, 2 * rank)
+    auto_pad = node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "") or "NOTSET"
+    if min(*kernel, *strides, *dilations) < 1 or min(pads) < 0:
+        raise UnsupportedError("kernel_shape, strides and dilations must be positive, and pads not negative")
+    if max(*kernel, *strides, *dilations, *pads) > MAX_ACTIVATION_ELEMENTS:
+        raise UnsupportedError(f"a window attribute is past the limit of {MAX_ACTIVATION_ELEMENTS}")
+    if auto_pad != "NOTSET" and any(pads):
+        raise UnsupportedError("it has both auto_pad and pads")
+
+    axes = list(zip(sizes, kernel, strides, dilations, strict=True))
+    if auto_pad.startswith("SAME"):
+        sweeps = [Sweep.same(*axis, odd_first=auto_pad == "SAME_LOWER") for axis in axes]
+        return Sliding(tuple(sweeps), channels_first=True), tuple(sweep.overhang for sweep in sweeps)
+    sweeps = [Sweep.padded(*axis, pads[i], pads[rank + i]) for i, axis in enumerate(axes)]
+    if ceil_mode:
+        sweeps = [_rounded_up(sweep, after) for sweep, after in zip(sweeps, pads[rank:], strict=True)]
+    return Sliding(tuple(sweeps), channels_first=True), pads[rank:]
+
+
+def _rounded_up(sweep: Sweep, after: int) -> Sweep:
+    """One more window takes up what the others leave over, unless it would start in the padding."""
+    leaves_some = (sweep.size + sweep.pad + after - sweep.extent) % sweep.stride != 0
+    return replace(sweep, count=sweep.count + 1) if leaves_some and sweep.start(sweep.count) < sweep.size else sweep

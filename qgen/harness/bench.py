@@ -1,0 +1,41 @@
+"""What a generated model costs on an emulated core, whole and by step."""
+
+import numpy as np
+
+from qgen.emit.folder import Folder
+from qgen.emit.manifest import Json
+from qgen.errors import CheckFailedError
+from qgen.harness.driver import Build, measure_c, parse_output
+from qgen.harness.run import outputs_of
+from qgen.harness.stimuli import code_stimuli
+
+_TYPICAL_STIMULUS = 2
+
+
+def bench(folder: Folder, build: Build) -> Json:
+    """The whole is measured on the build that ships, and the steps on a second one with the hooks on."""
+    program = folder.program
+    sample = code_stimuli(program)[_TYPICAL_STIMULUS]
+    whole = measure_c(folder, build, "raw", sample)
+    (outputs,) = parse_output(folder, "raw", whole.output, 1)
+    if not all(map(np.array_equal, outputs, outputs_of(program, program.trace(sample)))):
+        raise CheckFailedError(f"{folder.path}: the C differs from the reference. `qgen verify --on qemu` says where.")
+    laps = measure_c(folder, build, "laps", sample).laps
+    shown = ("description", "origins", "kernel", "macs", "weight_bytes")
+    return {
+        "name": folder.name,
+        "core": build.core,
+        "cflags": build.cflags,
+        "method": whole.method,
+        "macs": program.macs,
+        "instructions": whole.instructions,
+        "cycles_estimate": whole.cycles,
+        "flash_bytes": whole.flash_bytes,
+        "ram_bytes": whole.static_ram_bytes + whole.stack_bytes,
+        "arena_bytes": folder.manifest["sizes"]["arena_bytes"],
+        "stack_bytes": whole.stack_bytes,
+        "steps": [
+            {key: step[key] for key in shown} | {"instructions": lap.instructions, "cycles_estimate": lap.cycles}
+            for step, lap in zip(folder.manifest["steps"], laps, strict=True)
+        ],
+    }

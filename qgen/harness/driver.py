@@ -1,0 +1,85 @@
+"""Runs a generated folder's C, on the host or on an emulated core."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from qgen.emit.folder import Folder
+from qgen.emit.templates import render
+from qgen.harness.emulator import Measurement, measure, run_on_core
+from qgen.harness.host import run_on_host
+from qgen.harness.tools import ProgramFailedError
+from qgen.ir.types import Array
+
+Sample: TypeAlias = tuple[Array, ...]
+Mode: TypeAlias = Literal["raw", "real", "trace", "laps"]
+
+_CORE_FOR_PORTABLE = "cortex-m4"
+_SLOWEST_MACS_A_SECOND = 2_000_000
+
+
+@dataclass(frozen=True)
+class Build:
+    """Where and how the C is built."""
+
+    core: str | None = None  # None is the host
+    compiler: str | None = None
+    cflags: tuple[str, ...] = ("-O2",)
+    check_alignment: bool = False
+
+
+def core_for(folder: Folder) -> str:
+    target = str(folder.manifest["options"]["target"])
+    return _CORE_FOR_PORTABLE if target == "portable" else target
+
+
+def run_c(folder: Folder, build: Build, mode: Mode, samples: Iterable[Sample], stream: bool = False) -> list[Sample]:
+    """For each sample, flat arrays: the outputs' codes (raw), their real values, or every step's output (trace)."""
+    samples = list(samples)
+    glue, cflags = _glue(folder, mode, stream, is_checked=True), _cflags(folder, build, mode)
+    arguments = (folder.c_files, [folder.path], glue, _to_bytes(samples))
+    timeout = 120 + len(samples) * folder.program.macs / _SLOWEST_MACS_A_SECOND
+    if build.core is None:
+        output = run_on_host(*arguments, cflags=cflags, compiler=build.compiler, timeout=timeout)
+    else:
+        output = run_on_core(
+            build.core,
+            *arguments,
+            cflags=cflags,
+            compiler=build.compiler,
+            timeout=timeout,
+            check_alignment=build.check_alignment,
+        )
+    return parse_output(folder, mode, output, len(samples))
+
+
+def measure_c(folder: Folder, build: Build, mode: Mode, sample: Sample) -> Measurement:
+    assert build.core is not None
+    glue = _glue(folder, mode, stream=False, is_checked=False)
+    arguments = (folder.c_files, [folder.path], glue, _to_bytes([sample]))
+    return measure(build.core, *arguments, cflags=_cflags(folder, build, mode), compiler=build.compiler)
+
+
+def parse_output(folder: Folder, mode: Mode, output: bytes, count: int) -> list[Sample]:
+    program = folder.program
+    names = [step.output for step in program.steps] if mode == "trace" else [port.value for port in program.outputs]
+    values = [program.value[name] for name in names]
+    record = np.dtype([("", "float32" if mode == "real" else value.format.dtype, (value.count,)) for value in values])
+    if len(output) != count * record.itemsize:
+        raise ProgramFailedError(f"{folder.path}: the C wrote {len(output)} bytes, not {count * record.itemsize}.")
+    return [tuple(row) for row in np.frombuffer(output, record)]
+
+
+def _glue(folder: Folder, mode: Mode, stream: bool, is_checked: bool) -> str:
+    context = {"name": folder.name, "program": folder.program, "steps": folder.manifest["steps"]}
+    return render("harness/glue.c.j2", mode=mode, stream=stream, is_checked=is_checked, **context)
+
+
+def _cflags(folder: Folder, build: Build, mode: Mode) -> Sequence[str]:
+    return (*build.cflags, f"-D{folder.name.upper()}_HOOKS") if mode in ("trace", "laps") else build.cflags
+
+
+def _to_bytes(samples: list[Sample]) -> bytes:
+    return b"".join(array.tobytes() for sample in samples for array in sample)

@@ -1,0 +1,60 @@
+"""How near the integer model comes to the source model, and to the labels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.harness.driver import Sample
+from qgen.ir.program import Port
+from qgen.ir.types import Array
+
+_FLOOR = 1e-30  # keeps the SQNR of an exact match finite, as JSON needs
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """Of one output. A figure is None where what it needs was not given."""
+
+    output: str
+    sqnr_db: float | None = None
+    largest_error: float | None = None
+    top1_agreement: float | None = None
+    accuracy: float | None = None
+    source_accuracy: float | None = None
+
+
+def sqnr_db(expected: Array, got: Array) -> float:
+    expected = expected.astype(np.float64)
+    return 10 * math.log10((np.sum(expected**2) + _FLOOR) / (np.sum((expected - got) ** 2) + _FLOOR))
+
+
+def fidelities(
+    ports: tuple[Port, ...], ours: list[Sample], source: list[Sample] | None, labels: Array | None
+) -> list[Fidelity]:
+    """Labels are held against the first output."""
+    results = []
+    for number, port in enumerate(ports):
+        got = np.stack([sample[number] for sample in ours])
+        expected = None if source is None else np.stack([sample[number] for sample in source])
+        results.append(_fidelity(port, got, expected, labels if number == 0 else None))
+    return results
+
+
+def _fidelity(port: Port, got: Array, expected: Array | None, labels: Array | None) -> Fidelity:
+    def classes(values: Array) -> Array:
+        if port.is_label:
+            return values.squeeze()
+        return values.argmax(axis=1) if port.count > 1 else values[:, 0] > 0.5
+
+    figures: dict[str, float | np.floating] = {}
+    if expected is not None:
+        if not port.is_label:
+            figures |= {"sqnr_db": sqnr_db(expected, got), "largest_error": np.abs(expected - got).max()}
+        if port.is_label or port.count > 1:
+            figures["top1_agreement"] = np.mean(classes(got) == classes(expected))
+    if labels is not None and (port.count == 1 or not port.is_label):
+        figures["accuracy"] = np.mean(classes(got) == labels)
+        if expected is not None:
+            figures["source_accuracy"] = np.mean(classes(expected) == labels)
+    return Fidelity(port.name, **{name: float(value) for name, value in figures.items()})

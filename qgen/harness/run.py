@@ -1,0 +1,44 @@
+"""Runs samples through the numpy reference or through the C."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from qgen.emit.folder import Folder
+from qgen.harness.driver import Build, Sample, run_c
+from qgen.ir.program import Program
+from qgen.ir.types import Array
+
+
+def to_codes(program: Program, sample: Sample) -> Sample:
+    """Real values are quantized; data of an input's own integer type is taken as it is."""
+    pairs = zip(program.inputs, sample, strict=True)
+    return tuple(port.quantize(values) if values.dtype.kind == "f" else values for port, values in pairs)
+
+
+def to_reals(program: Program, codes: Sample) -> Sample:
+    return tuple(port.format.dequantize(values) for port, values in zip(program.outputs, codes, strict=True))
+
+
+def reference_traces(program: Program, samples: Iterable[Sample], stream: bool) -> Iterator[dict[str, Array]]:
+    state = program.initial_state() if stream else None
+    return (program.trace(sample, state) for sample in samples)
+
+
+def outputs_of(program: Program, trace: dict[str, Array]) -> Sample:
+    return tuple(trace[port.value] for port in program.outputs)
+
+
+def run_samples(folder: Folder, samples: Iterable[Sample], engine: str, raw: bool, stream: bool) -> dict[str, Array]:
+    """Each output by name. The first axis is the sample, and takes the place of a batch axis of 1."""
+    program = folder.program
+    codes = (to_codes(program, sample) for sample in samples)
+    if engine == "c":
+        results = run_c(folder, Build(), "raw", codes, stream)
+    else:
+        results = [outputs_of(program, trace) for trace in reference_traces(program, codes, stream)]
+    outputs = {}
+    for port, rows in zip(program.outputs, zip(*results, strict=True), strict=True):
+        stacked = np.stack(rows).reshape(len(rows), *port.shape[port.shape[:1] == (1,) :])
+        outputs[port.name] = stacked if raw else port.format.dequantize(stacked)
+    return outputs

@@ -1,0 +1,158 @@
+"""Program: the exact integer arithmetic. It knows nothing of targets or addresses."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from qgen.ir.storage import NOT_STORED, stored
+from qgen.ir.types import Array, Format, Interval, Shape
+
+# Notes on structure also go into the comments of the C, and those for the summary are printed by `generate`.
+Topic: TypeAlias = Literal["structure", "scales", "summary"]
+
+
+class IntegerOp(ABC):
+    """One step's arithmetic, on flat arrays. `run` is the reference that every kernel equals bit for bit."""
+
+    @abstractmethod
+    def run(self, *inputs: Array) -> Array:
+        """The output's codes, in any type that holds them."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The kind of step and its shapes, in a few words."""
+
+    @property
+    def macs(self) -> int:
+        return 0
+
+
+@stored("value")
+@dataclass(frozen=True)
+class Value:
+    """A flat array in RAM."""
+
+    name: str
+    count: int
+    format: Format
+    clamp: tuple[int, int] | None = None  # codes that it never leaves, if narrower than its type
+
+    @property
+    def size(self) -> int:
+        return self.count * self.format.itemsize
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        return self.clamp or (self.format.low, self.format.high)
+
+    @property
+    def range(self) -> Interval:
+        return self.format.real(*self.limits)
+
+
+@stored("step")
+@dataclass(frozen=True, eq=False)
+class Step:
+    op: IntegerOp
+    inputs: tuple[str, ...]
+    output: str
+    origins: tuple[str, ...]  # names of source nodes
+
+
+@stored("port")
+@dataclass(frozen=True, eq=False)
+class Port:
+    """An input or output as the caller sees it."""
+
+    name: str
+    shape: Shape
+    value: str
+    format: Format
+    is_label: bool = False
+    # Per-feature scaling, in place of the format's: real[i] = code[i] * scales[i] + offsets[i].
+    scales: Array | None = None
+    offsets: Array | None = None
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    def quantize(self, real: Array) -> Array:
+        if self.scales is None or self.offsets is None:
+            return self.format.quantize(real)
+        with np.errstate(over="ignore"):
+            return self.format.quantize((real.astype(np.float32).ravel() - self.offsets) / self.scales).reshape(
+                real.shape
+            )
+
+    def dequantize(self, codes: Array) -> Array:
+        if self.scales is None or self.offsets is None:
+            return self.format.dequantize(codes)
+        real: Array = codes.ravel() * self.scales + self.offsets
+        return real.reshape(codes.shape)
+
+
+@stored("state")
+@dataclass(frozen=True, eq=False)
+class State:
+    """A value that lasts from call to call. One step, after all its readers, writes it."""
+
+    value: str
+    initial: Array
+
+
+@dataclass(frozen=True)
+class Note:
+    """What became of some source nodes, or of their scales."""
+
+    nodes: tuple[str, ...]
+    text: str
+    topic: Topic = "structure"
+
+
+@stored("program")
+@dataclass(frozen=True, eq=False)
+class Program:
+    values: tuple[Value, ...]
+    steps: tuple[Step, ...]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    states: tuple[State, ...] = ()
+    notes: tuple[Note, ...] = field(default=(), metadata=NOT_STORED)
+
+    @functools.cached_property
+    def value(self) -> dict[str, Value]:
+        return {value.name: value for value in self.values}
+
+    @property
+    def macs(self) -> int:
+        return sum(step.op.macs for step in self.steps)
+
+    def check(self) -> None:
+        states = {state.value for state in self.states}
+        written = states | {port.value for port in self.inputs}
+        for step in self.steps:
+            assert written.issuperset(step.inputs), f"{step.origins} reads a value before it is written"
+            assert step.output in states or step.output not in written, f"{step.output} is written twice"
+            written.add(step.output)
+        assert written == self.value.keys(), "a value is declared and not written, or the reverse"
+        for port in self.inputs + self.outputs:
+            assert self.value[port.value].count == port.count, f"{port.name} has the wrong size"
+
+    def initial_state(self) -> dict[str, Array]:
+        return {state.value: state.initial for state in self.states}
+
+    def trace(self, inputs: tuple[Array, ...], state: dict[str, Array] | None = None) -> dict[str, Array]:
+        """Every value of one call, from the inputs' codes. `state`, if given, is read and updated."""
+        values = self.initial_state() if state is None else dict(state)
+        values |= {port.value: codes.ravel() for port, codes in zip(self.inputs, inputs, strict=True)}
+        for step in self.steps:
+            result = step.op.run(*(values[name] for name in step.inputs))
+            values[step.output] = result.ravel().astype(self.value[step.output].format.dtype)
+        if state is not None:
+            state.update({name: values[name] for name in state})
+        return values

@@ -1,0 +1,122 @@
+"""Shapes, intervals, and the meaning of an integer."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from qgen.ir.storage import stored
+
+Array: TypeAlias = npt.NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+_SMALLEST_SCALE = 2.0**-100
+
+
+class Interval(NamedTuple):
+    """A closed range of real values; the default has no ends."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    @classmethod
+    def of(cls, *arrays: Array | float) -> Self:
+        """The least interval that holds every value."""
+        return cls(min(float(np.min(a)) for a in arrays), max(float(np.max(a)) for a in arrays))
+
+    @property
+    def magnitude(self) -> float:
+        return max(abs(self.low), abs(self.high))
+
+    def union(self, other: "Interval") -> "Interval":
+        return Interval(min(self.low, other.low), max(self.high, other.high))
+
+    def clamped(self, limits: "Interval") -> "Interval":
+        """What is left once each value is clamped to `limits`."""
+        return Interval(*(min(max(end, limits.low), limits.high) for end in self))
+
+
+UNBOUNDED = Interval()
+
+
+@stored("format")
+@dataclass(frozen=True)
+class Format:
+    """How elements stand for real values: real = (code - zero_point) * scale. The scale is exact in float32."""
+
+    dtype: str
+    scale: float = 1.0
+    zero_point: int = 0
+
+    @classmethod
+    def covering(cls, values: Interval, dtype: str) -> "Format":
+        """The finest format that holds `values` and an exact zero. Types wider than a byte are symmetric."""
+        low, high = min(values.low, 0.0), max(values.high, 0.0)
+        if low == high:
+            high = 1.0  # nothing to go by, and a tiny step would make the next layer's bias overflow
+        codes = np.iinfo(dtype)
+        if codes.bits == 8:
+            scale = _as_scale((high - low) / 255)
+            return cls(dtype, scale, codes.min + min(round(-low / scale), 255))
+        # int32 stops at 2^24, where float32 stops being exact.
+        return cls(dtype, _as_scale(max(high, -low) / min(codes.max, 1 << 24)))
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype == "float32"
+
+    @property
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
+
+    @property
+    def low(self) -> int:
+        return int(np.iinfo(self.dtype).min)
+
+    @property
+    def high(self) -> int:
+        return int(np.iinfo(self.dtype).max)
+
+    @property
+    def range(self) -> Interval:
+        return self.real(self.low, self.high)
+
+    @property
+    def signed(self) -> "Format":
+        """The same real values in a signed type."""
+        return Format("int8", self.scale, self.zero_point - 128) if self.dtype == "uint8" else self
+
+    def real(self, low: int, high: int) -> Interval:
+        return Interval((low - self.zero_point) * self.scale, (high - self.zero_point) * self.scale)
+
+    def codes(self, limits: Interval) -> tuple[int, int]:
+        """The codes at the ends of `limits`."""
+        low, high = self.quantize(np.array(limits))
+        return int(low), int(high)
+
+    def quantize(self, real: Array) -> Array:
+        """Divide in float32, round ties to even and saturate; NaN gives the zero point."""
+        with np.errstate(over="ignore"):
+            if self.is_float:
+                return real.astype(np.float32)
+            steps = np.rint(real.astype(np.float32) / np.float32(self.scale)).astype(np.float64)
+        codes: Array = np.clip(np.nan_to_num(steps, nan=0.0) + self.zero_point, self.low, self.high)
+        return codes.astype(self.dtype)
+
+    def dequantize(self, codes: Array) -> Array:
+        if self.is_float:
+            return codes
+        return (codes.astype(np.int64) - self.zero_point).astype(np.float32) * np.float32(self.scale)
+
+    def __str__(self) -> str:
+        return self.dtype if self.is_float else f"{self.dtype}, scale {self.scale:.9g}, zero point {self.zero_point}"
+
+
+def _as_scale(step: float) -> float:
+    return float(np.float32(max(step, _SMALLEST_SCALE)))
+
+
+def shape_text(shape: Shape) -> str:
+    return "x".join(map(str, shape)) or "scalar"

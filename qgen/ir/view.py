@@ -1,0 +1,72 @@
+"""Where a tensor's elements lie in a value. Layout operators change the view and move no data."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from qgen.ir.program import Value
+from qgen.ir.types import Array, Format, Shape
+
+
+class Lanes(NamedTuple):
+    """A value seen as [outer, length, inner], so that an operator can work along its middle axis."""
+
+    outer: int
+    length: int
+    inner: int
+    number: Array  # for each position on the view's other axes, its lane: o * inner + i
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    value: Value
+    index: Array  # has the tensor's shape, and holds each element's position in the value
+
+    @classmethod
+    def of(cls, value: Value, shape: Shape) -> Self:
+        return cls(value, positions(shape))
+
+    @property
+    def shape(self) -> Shape:
+        return self.index.shape
+
+    @property
+    def format(self) -> Format:
+        return self.value.format
+
+    @property
+    def is_contiguous(self) -> bool:
+        return self.index.size == self.value.count and bool((self.index == positions(self.shape)).all())
+
+    def at(self, index: Array) -> "View":
+        return View(self.value, np.asarray(index))
+
+    def reshape(self, shape: Shape) -> "View":
+        return self.at(self.index.reshape(shape))
+
+    def move_axis(self, source: int | tuple[int, ...], destination: int | tuple[int, ...]) -> "View":
+        return self.at(np.moveaxis(self.index, source, destination))
+
+    def move_last(self, axes: tuple[int, ...]) -> "View":
+        return self.move_axis(axes, tuple(range(-len(axes), 0)))
+
+    def lanes(self, axes: tuple[int, ...], ordered: bool = False) -> Lanes | None:
+        """The runs along `axes` as lanes of the value, if they lie so. Unless `ordered`, a run may be shuffled."""
+        moved = self.move_last(axes).index
+        others = moved.shape[: moved.ndim - len(axes)]
+        runs = moved.reshape(math.prod(others), -1)
+        runs = runs if ordered else np.sort(runs, axis=1)
+        length = runs.shape[1]
+        inner = int(runs[0, 1] - runs[0, 0]) if length > 1 else 1
+        if inner < 1 or runs.size != self.value.count or runs.size % (length * inner):
+            return None
+        outer, place = np.divmod(runs[:, 0], length * inner)
+        if (place >= inner).any() or (np.diff(runs, axis=1) != inner).any():
+            return None
+        return Lanes(runs.size // (length * inner), length, inner, (outer * inner + place).reshape(others))
+
+
+def positions(shape: Shape) -> Array:
+    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)

@@ -1,0 +1,80 @@
+"""Nested loops that visit several buffers in step. Broadcasts, transposes, slices and gathers all come down to one."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from qgen.ir.storage import stored
+from qgen.ir.types import Array
+
+
+@stored("loop")
+@dataclass(frozen=True, eq=False)
+class Loop:
+    count: int
+    strides: tuple[int | Array, ...]  # for each buffer, a stride or a table of `count` offsets
+
+    def offsets(self) -> Array:
+        return np.array([s * np.arange(self.count) if isinstance(s, int) else s for s in self.strides])
+
+    def has_strides(self, *strides: int) -> bool:
+        return all(isinstance(own, int) and own == other for own, other in zip(self.strides, strides, strict=True))
+
+
+@stored("walk")
+@dataclass(frozen=True, eq=False)
+class Walk:
+    starts: tuple[int, ...]
+    loops: tuple[Loop, ...]  # outermost first
+
+    @classmethod
+    def through(cls, *indices: Array) -> Self:
+        """The fewest loops that visit element indices[b].flat[i] of buffer b at turn i."""
+        remaining = np.array([index.ravel() for index in indices])
+        loops: list[Loop] = []
+        while remaining.shape[1] > 1:
+            offsets = _shortest_repeating_run(remaining)
+            remaining = remaining[:, :: offsets.shape[1]]
+            loop = Loop(offsets.shape[1], tuple(_stride_or_table(row) for row in offsets))
+            if loops and _continues(loop, loops[0]):
+                loops[0] = Loop(loop.count * loops[0].count, loops[0].strides)
+            else:
+                loops.insert(0, loop)
+        return cls(tuple(int(start) for start in remaining[:, 0]), tuple(loops))
+
+    @property
+    def count(self) -> int:
+        return math.prod(loop.count for loop in self.loops)
+
+    def indices(self) -> Array:
+        """[buffer, turn]: the inverse of `through`."""
+        indices = np.array(self.starts)[:, None]
+        for loop in self.loops:
+            indices = (indices[:, :, None] + loop.offsets()[:, None, :]).reshape(len(self.starts), -1)
+        return indices
+
+    def is_sequential(self, buffer: int) -> bool:
+        """Whether turn i visits element i of this buffer."""
+        return bool(np.array_equal(self.indices()[buffer], np.arange(self.count)))
+
+
+def _shortest_repeating_run(indices: Array) -> Array:
+    buffers, total = indices.shape
+    small = [n for n in range(2, math.isqrt(total) + 1) if total % n == 0]
+    for length in sorted({*small, *(total // n for n in small)}):
+        runs = indices.reshape(buffers, -1, length)
+        offsets = runs - runs[:, :, :1]
+        if (offsets == offsets[:, :1]).all():
+            return offsets[:, 0]
+    return indices - indices[:, :1]
+
+
+def _stride_or_table(offsets: Array) -> int | Array:
+    return int(offsets[1]) if (np.diff(offsets) == offsets[1]).all() else offsets.astype(np.int32)
+
+
+def _continues(outer: Loop, inner: Loop) -> bool:
+    strides = [stride * inner.count for stride in inner.strides if isinstance(stride, int)]
+    return len(strides) == len(inner.strides) and outer.has_strides(*strides)

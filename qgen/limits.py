@@ -1,0 +1,7 @@
+"""Sizes past which input is refused before anything is allocated for it. All lie well above real use."""
+
+MAX_FILE_BYTES = 256 << 20
+MAX_NODES = 100_000
+MAX_CONSTANT_ELEMENTS = 1 << 25
+MAX_ACTIVATION_ELEMENTS = 1 << 24
+MAX_RANK = 8

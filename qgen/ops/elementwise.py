@@ -1,0 +1,177 @@
+"""Sums of scaled tensors and constants: Add, BatchNorm, Clip and requantization are all one integer step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.ir.graph import Arithmetic, Op, ShapeError, Site
+from qgen.ir.program import IntegerOp, Value
+from qgen.ir.storage import stored
+from qgen.ir.types import Array, Format, Interval, Shape, shape_text
+from qgen.ir.view import View, positions
+from qgen.ir.walk import Walk
+from qgen.numerics.rounding import INT32_MAX, Rounding, shift_half_even, shift_half_up
+
+
+@stored("weighted_sum")
+@dataclass(frozen=True, eq=False)
+class WeightedSum(IntegerOp):
+    """clamp(round((offset + sum of input code * multiplier) / 2^shift) + zero_point), element by element.
+
+    The output is written in order. The walk goes over each input and then over the constants, of which each is a single
+    number or a table.
+    """
+
+    walk: Walk
+    multipliers: tuple[Array, ...]
+    offset: Array
+    shift: int
+    rounding: Rounding
+    zero_point: int
+    low: int
+    high: int
+
+    def run(self, *inputs: Array) -> Array:
+        *indices, constant = self.walk.indices()
+        total = self.offset[constant % self.offset.size]
+        for codes, index, multiplier in zip(inputs, indices, self.multipliers, strict=True):
+            total = total + codes[index].astype(np.int64) * multiplier[constant % multiplier.size]
+        rounded = (shift_half_up if self.rounding == "half_up" else shift_half_even)(total, self.shift)
+        return (rounded + self.zero_point).clip(self.low, self.high)
+
+    def bound(self, inputs: list[Value]) -> int:
+        """On the magnitude of every partial sum, rounding included."""
+        terms = (int(np.abs(m).max()) * _magnitude(value) for m, value in zip(self.multipliers, inputs, strict=True))
+        return sum(terms) + int(np.abs(self.offset).max()) + (1 << self.shift)
+
+    def describe(self) -> str:
+        is_scalar = self.offset.size == self.multipliers[0].size == 1
+        return f"{'add' if len(self.multipliers) > 1 else 'requantize' if is_scalar else 'scale'} {self.walk.count}"
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise ShapeError(f"shapes {' and '.join(map(shape_text, shapes))} do not broadcast") from None
+
+
+def walk_in_storage_order(*indices: Array) -> tuple[Walk, Array]:
+    """A walk over broadcast operands that follows the largest one's layout, and the turn that visits each element."""
+    leader = max(range(len(indices)), key=lambda operand: indices[operand].size)
+    spread = np.broadcast_arrays(*indices)
+    shape, size = spread[0].shape, spread[0].size
+    order = np.argsort(spread[leader], axis=None, kind="stable") if indices[leader].size == size else np.arange(size)
+    turns = np.empty(size, np.int32)
+    turns[order] = np.arange(size)
+    return Walk.through(*(index.ravel()[order] for index in spread)), turns.reshape(shape)
+
+
+def fit_weighted_sum(
+    arithmetic: Arithmetic, terms: list[tuple[View, Array]], offset: Array, output: Format, limits: tuple[int, int]
+) -> tuple[WeightedSum, Array]:
+    """The step that gives offset + sum of view * gain in real values, and where each element lies in its output."""
+    constants = [_without_repeats(array) for array in (offset, *(gain for _, gain in terms))]
+    table_shape = np.broadcast_shapes(*(array.shape for array in constants))
+    real_offset, *gains = (a.ravel() if a.size == 1 else np.broadcast_to(a, table_shape).ravel() for a in constants)
+    walk, turns = walk_in_storage_order(*(view.index for view, _ in terms), positions(table_shape))
+    shape = np.broadcast_shapes(turns.shape, offset.shape, *(gain.shape for _, gain in terms))
+
+    values = [view.value for view, _ in terms]
+    factors = [gain * value.format.scale / output.scale for gain, value in zip(gains, values, strict=True)]
+    reach = 2 + np.abs(real_offset).max() / output.scale
+    reach += sum(
+        (np.abs(f).max() + 2.0**-10) * (_magnitude(v) + abs(v.format.zero_point))
+        for f, v in zip(factors, values, strict=True)
+    )
+
+    # 32 bits do if the multipliers' rounding costs under a quarter of a step, or 2^-14 of a wide output's range.
+    shift = int(np.floor(np.log2(INT32_MAX / reach)))
+    error = sum(_magnitude(value) for value in values) / 2.0 ** (shift + 1)
+    if arithmetic is not Arithmetic.OWN or shift < 10 or error > max(0.25, (output.high - output.low) / 2**14):
+        largest = max(np.abs(factor).max() for factor in factors)
+        shift = max(min(shift + 31, 30 - int(np.frexp(largest)[1])), 1)
+
+    multipliers = tuple(_fixed(factor, shift) for factor in factors)
+    constant = _fixed(real_offset / output.scale, shift)
+    constant = constant - sum(m * value.format.zero_point for m, value in zip(multipliers, values, strict=True))
+    rounding: Rounding = "half_up" if arithmetic is Arithmetic.OWN else "half_even"
+    op = WeightedSum(walk, multipliers, constant, shift, rounding, output.zero_point, *limits)
+    return op, np.broadcast_to(turns, shape)
+
+
+def lower_weighted_sum(site: Site, terms: list[tuple[View, Array]], offset: Array) -> View:
+    ends = [np.multiply.outer(view.value.range, gain) for view, gain in terms]
+    least, most = offset + sum(end.min(axis=0) for end in ends), offset + sum(end.max(axis=0) for end in ends)
+    output = site.output_format(Interval.of(least, most))
+    op, index = fit_weighted_sum(site.arithmetic, terms, offset, output, site.output_limits(output))
+    return site.emit(op, [view for view, _ in terms], (op.walk.count,), output, clamped=True).at(index)
+
+
+def _magnitude(value: Value) -> int:
+    return max(map(abs, value.limits))
+
+
+def _fixed(real: Array, shift: int) -> Array:
+    return np.rint(np.ldexp(real, shift)).astype(np.int64)
+
+
+def _without_repeats(array: Array) -> Array:
+    """The array with each axis along which it does not vary cut to one element."""
+    array = np.asarray(array, np.float64)
+    for axis in range(array.ndim):
+        first = array.take([0], axis)
+        array = first if (array == first).all() else array
+    return array
+
+
+@dataclass(frozen=True)
+class Add(Op):
+    """The sum of tensors, each with a sign."""
+
+    takes_clamp = True
+
+    signs: tuple[int, ...] = (1, 1)
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return broadcast_shape(*inputs)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.asarray(sum(sign * term for sign, term in zip(self.signs, inputs, strict=True)))
+
+    def lower(self, site: Site) -> View:
+        terms = [(site.input(position), np.array(sign)) for position, sign in enumerate(self.signs)]
+        return lower_weighted_sum(site, terms, np.array(0.0))
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Op):
+    """x * gain + offset, with constants that broadcast against x."""
+
+    takes_clamp = True
+
+    gain: Array
+    offset: Array
+
+    @classmethod
+    def identity(cls) -> "Affine":
+        """With a clamp on its node, this is Relu or Clip."""
+        return cls(np.array(1.0), np.array(0.0))
+
+    @property
+    def is_identity(self) -> bool:
+        return bool((self.gain == 1).all() and (self.offset == 0).all())
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return broadcast_shape(inputs[0], self.gain.shape, self.offset.shape)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.asarray(inputs[0] * self.gain + self.offset)
+
+    def lower(self, site: Site) -> View:
+        return lower_weighted_sum(site, [(site.input(), self.gain)], self.offset)
+
+    def input_range(self, output: Interval) -> Interval | None:
+        if (self.gain == 0).any():
+            return None
+        return Interval.of(*((end - self.offset) / self.gain for end in output))

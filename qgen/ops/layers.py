@@ -1,0 +1,219 @@
+"""Layers with weights. A dense layer is a 1x1 convolution with a row for each input vector."""
+
+import functools
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.ir.graph import Arithmetic, Op, ShapeError, Site
+from qgen.ir.program import IntegerOp
+from qgen.ir.storage import stored
+from qgen.ir.types import Array, Format, Interval, Shape, shape_text
+from qgen.ir.view import View
+from qgen.ir.window import Sweep, Window
+from qgen.numerics.rescale import Rescale, fit_rescale
+from qgen.numerics.weights import Weights, round_weights
+from qgen.ops.spatial import Sliding
+
+
+def convolve(patches: Array, weights: Array, groups: int) -> Array:
+    """[pixel, output channel] from patches of [pixel, tap, input channel]."""
+    pixels, taps, _ = patches.shape
+    channels, _, group_depth = weights.shape
+    if group_depth == 1 and channels == groups:
+        products: Array = np.einsum("ptc,ct->pc", patches, weights[:, :, 0])
+        return products
+    by_group = patches.reshape(pixels, taps, groups, group_depth).transpose(2, 0, 1, 3).reshape(groups, pixels, -1)
+    products = by_group @ weights.reshape(groups, channels // groups, -1).transpose(0, 2, 1)
+    return products.transpose(1, 0, 2).reshape(pixels, channels)
+
+
+@stored("convolve")
+@dataclass(frozen=True, eq=False)
+class Convolve(IntegerOp):
+    """rescale(bias + sum of weight * input code), on images of [row, column, channel].
+
+    The bias has the input's zero point folded in, so padding is read as that zero point.
+    """
+
+    window: Window
+    groups: int
+    weights: Array  # [output channel, tap, input channel of the group]
+    bias: Array  # int64
+    input_zero_point: int
+    rescale: Rescale
+
+    @property
+    def input_channels(self) -> int:
+        return int(self.weights.shape[2]) * self.groups
+
+    @property
+    def output_channels(self) -> int:
+        return len(self.weights)
+
+    @property
+    def depth(self) -> int:
+        """Products in one sum."""
+        return int(self.weights[0].size)
+
+    @property
+    def is_depthwise(self) -> bool:
+        return self.groups > 1 and self.groups == self.input_channels
+
+    @property
+    def macs(self) -> int:
+        return self.window.output_pixels * self.weights.size
+
+    def sum_bounds(self, input_magnitude: int) -> Array:
+        """For each channel, a bound on the magnitude of every partial sum, in any order."""
+        bounds: Array = np.abs(self.bias) + np.abs(self.weights.astype(np.int64)).sum(axis=(1, 2)) * input_magnitude
+        return bounds
+
+    @functools.cached_property
+    def _exact_floats(self) -> Array:
+        return self.weights.astype(np.float64)  # the sums stay far below 2^53, and BLAS is quick
+
+    def run(self, *inputs: Array) -> Array:
+        patches = self.window.patches(inputs[0].astype(np.float64), self.input_zero_point)
+        return self.rescale(convolve(patches, self._exact_floats, self.groups).astype(np.int64) + self.bias)
+
+    def describe(self) -> str:
+        if self.window.is_pointwise and self.window.columns.size == 1 and self.groups == 1:
+            rows = f"{self.window.rows.size}x" if self.window.rows.size > 1 else ""
+            return f"dense {rows}{self.input_channels} -> {rows}{self.output_channels}"
+        kind = "depthwise" if self.is_depthwise else "conv" if self.groups == 1 else f"conv in {self.groups} groups"
+        return f"{kind} {self.window.describe(self.input_channels, self.output_channels)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Layer(Op):
+    """Its input and output have their channels on the same axis."""
+
+    takes_clamp = True
+
+    weights: Weights
+
+    @abstractmethod
+    def channel_axis(self, rank: int) -> int: ...
+
+    @property
+    def group_count(self) -> int:
+        return 1
+
+    @property
+    def input_channels(self) -> int:
+        return int(self.weights.values.shape[2]) * self.group_count
+
+    def by_weight(self, by_input_channel: Array) -> Array:
+        """Spread a value for each input channel over the weights that multiply it."""
+        by_group = by_input_channel.reshape(self.group_count, 1, -1)
+        return by_group.repeat(self.weights.channels // self.group_count, axis=0)
+
+    def _check_channels(self, source: Shape) -> None:
+        axis = self.channel_axis(len(source))
+        if not 0 <= axis < len(source) or source[axis] != self.input_channels:
+            raise ShapeError(f"its weights take {self.input_channels} channels, and its input is {shape_text(source)}")
+
+    def _quantize(
+        self, site: Site, source: View, window: Window, order: Array | slice = slice(None)
+    ) -> tuple[Convolve, Format]:
+        """The integer layer and its output's format. The input holds the channels in `order`."""
+        given = source.format
+        low, high = (end - given.zero_point for end in source.value.limits)
+        low, high = (min(low, 0), max(high, 0)) if window.is_padded else (low, high)
+        rounded = round_weights(self.weights, given.scale, max(-low, high), site.arithmetic is not Arithmetic.OWN)
+        if rounded.raised:
+            site.count("channels have their weight step raised, so that the bias fits in 32 bits", rounded.raised)
+
+        codes = rounded.codes.astype(np.int64)
+        positive, negative = codes.clip(min=0).sum(axis=(1, 2)), codes.clip(max=0).sum(axis=(1, 2))
+        least, most = rounded.bias + positive * low + negative * high, rounded.bias + positive * high + negative * low
+        units = self._sum_units(site, given.scale, rounded.steps)
+        output = site.output_format(Interval.of(least * units, most * units))
+        rescale = fit_rescale(
+            site.arithmetic,
+            units / output.scale,
+            np.maximum(-least, most),
+            output.zero_point,
+            site.output_limits(output),
+        )
+        bias = rounded.bias - given.zero_point * (positive + negative)
+        weights = np.ascontiguousarray(rounded.codes[:, :, order])
+        return Convolve(window, self.group_count, weights, bias, given.zero_point, rescale), output
+
+    def _sum_units(self, site: Site, input_scale: float, steps: Array) -> Array:
+        """The real value of one unit of each channel's sum."""
+        return input_scale * steps
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Layer):
+    axis: int = -1  # counted from the end
+
+    def channel_axis(self, rank: int) -> int:
+        return rank + self.axis
+
+    def shape(self, *inputs: Shape) -> Shape:
+        self._check_channels(inputs[0])
+        shape = list(inputs[0])
+        shape[self.axis] = self.weights.channels
+        return tuple(shape)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        sums: Array = np.moveaxis(inputs[0], self.axis, -1) @ self.weights.values[:, 0].T + self.weights.bias
+        return np.moveaxis(sums, -1, self.axis)
+
+    def lower(self, site: Site) -> View:
+        source = site.input().move_axis(self.axis, -1)
+        depth = self.input_channels
+        if not _holds_whole_vectors(source, depth):
+            source = site.contiguous(source)
+        row, place = np.divmod(source.index, depth)
+        order = np.argsort(place.reshape(-1, depth)[0])
+        if (np.diff(order) != 1).any():
+            site.note("its weights are reordered to suit the layout of its input")
+
+        rows = source.value.count // depth
+        op, output = self._quantize(site, source, Window(Sweep(rows, rows)), order)
+        result = site.emit(op, [source], (rows, op.output_channels), output, clamped=True)
+        return result.at(result.index[row[..., 0]]).move_axis(-1, self.axis)
+
+
+def _holds_whole_vectors(view: View, depth: int) -> bool:
+    """Whether the value is the view's vectors one after another, all shuffled in the same way."""
+    row, place = np.divmod(view.index.reshape(-1, depth), depth)
+    is_permutation = len(np.unique(place[0])) == depth and view.index.size == view.value.count
+    return is_permutation and bool((row == row[:, :1]).all() and (place == place[0]).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(Layer):
+    sliding: Sliding
+    groups: int = 1
+
+    def channel_axis(self, rank: int) -> int:
+        return self.sliding.channel_axis
+
+    @property
+    def group_count(self) -> int:
+        return self.groups
+
+    def shape(self, *inputs: Shape) -> Shape:
+        self._check_channels(inputs[0])
+        if self.weights.channels % self.groups:
+            raise ShapeError(f"{self.weights.channels} output channels do not split into {self.groups} groups")
+        return self.sliding.shape(inputs[0], self.weights.channels)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        window, weights = self.sliding.window, self.weights
+        return self.sliding.evaluate(
+            inputs[0].astype(np.float64),
+            lambda image: convolve(window.patches(image, 0), weights.values, self.groups) + weights.bias,
+        )
+
+    def lower(self, site: Site) -> View:
+        source = site.input()
+        op, output = self._quantize(site, source, self.sliding.window)
+        shape = (op.window.output_pixels, op.output_channels)
+        return self.sliding.lower(site, source, lambda image: site.emit(op, [image], shape, output, clamped=True))

@@ -1,0 +1,62 @@
+"""Collects the steps and values of a Program."""
+
+import math
+
+import numpy as np
+
+from qgen.ir.graph import Arithmetic
+from qgen.ir.program import IntegerOp, Step, Value
+from qgen.ir.types import Format, Shape
+from qgen.ir.view import View
+from qgen.ops.boundary import Dequantize, Quantize
+from qgen.ops.elementwise import fit_weighted_sum
+from qgen.ops.layout import Copy
+
+
+class ProgramBuilder:
+    def __init__(self, arithmetic: Arithmetic) -> None:
+        self.arithmetic = arithmetic
+        self.values: list[Value] = []
+        self.steps: list[Step] = []
+        self.origins: tuple[str, ...] = ()  # of the steps to come
+        self._derived: dict[tuple[str, bytes, Format | None], View] = {}
+
+    def declare(self, shape: Shape, format: Format, clamp: tuple[int, int] | None = None) -> View:
+        self.values.append(Value(f"v{len(self.values)}", math.prod(shape), format, clamp))
+        return View.of(self.values[-1], shape)
+
+    def emit(
+        self, op: IntegerOp, inputs: list[View], shape: Shape, format: Format, clamp: tuple[int, int] | None = None
+    ) -> View:
+        result = self.declare(shape, format, clamp)
+        self.steps.append(Step(op, tuple(view.value.name for view in inputs), result.value.name, self.origins))
+        return result
+
+    def copy(self, view: View) -> View:
+        return self.emit(Copy.of(view), [view], view.shape, view.format, view.value.clamp)
+
+    def contiguous(self, view: View) -> View:
+        if view.is_contiguous:
+            return view
+        key = (view.value.name, view.index.tobytes(), None)
+        if key not in self._derived:
+            self._derived[key] = self.copy(view)
+        return self._derived[key].reshape(view.shape)
+
+    def convert(self, view: View, to: Format) -> View:
+        if view.format == to:
+            return view
+        key = (view.value.name, view.index.tobytes(), to)
+        if key not in self._derived:
+            self._derived[key] = self._converted(view, to)
+        return self._derived[key].reshape(view.shape)
+
+    def _converted(self, view: View, to: Format) -> View:
+        if view.format.is_float or to.is_float:
+            view, count = self.contiguous(view), view.index.size
+            return self.emit(
+                Dequantize(count, view.format) if to.is_float else Quantize(count, to), [view], view.shape, to
+            )
+        limits = (to.low, to.high)
+        op, index = fit_weighted_sum(self.arithmetic, [(view, np.array(1.0))], np.array(0.0), to, limits)
+        return self.emit(op, [view], (op.walk.count,), to).at(index)

@@ -1,0 +1,162 @@
+"""Graph to Program: each operator lowers itself, in the formats that its readers ask for."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from qgen.errors import QgenError
+from qgen.ir.graph import Graph, Node
+from qgen.ir.program import IntegerOp, Note, Port, Program, State, Step, Topic
+from qgen.ir.types import Format, Interval, Shape
+from qgen.ir.view import View
+from qgen.ops.layout import Copy
+from qgen.quantize.builder import ProgramBuilder
+from qgen.quantize.demand import find_demands, input_format
+
+_FLOAT = Format("float32")
+_INT32_REACH = 1 << 24  # see Format.covering
+
+
+@dataclass(frozen=True)
+class BoundaryTypes:
+    """The caller's choice of element types, where it overrules the default."""
+
+    inputs: str | None = None
+    outputs: str | None = None
+
+
+def lower(graph: Graph, types: BoundaryTypes) -> Program:
+    return _Lowering(graph, types).run()
+
+
+class _Lowering:
+    """Implements `Site` for one node after another."""
+
+    node: Node
+
+    def __init__(self, graph: Graph, types: BoundaryTypes) -> None:
+        self.arithmetic = graph.arithmetic
+        self._graph = graph
+        self._types = types
+        self._demands = find_demands(graph, types.outputs)
+        self._builder = ProgramBuilder(graph.arithmetic)
+        self._views: dict[str, View] = {}
+        self._notes = list(graph.notes)
+        self._totals: Counter[str] = Counter()
+        self._states: list[State] = []
+
+    def run(self) -> Program:
+        graph, builder = self._graph, self._builder
+        inputs = tuple(map(self._input_port, graph.inputs))
+        for carry in graph.carries:
+            view = self._views[carry.read] = builder.declare(carry.initial.shape, self._entry_format(carry.read))
+            self._states.append(State(view.value.name, view.format.quantize(carry.initial).ravel()))
+        for self.node in graph.nodes:
+            builder.origins = self.node.origins
+            self._views[self.node.output] = self._on_own_grid(self.node.op.lower(self))
+        outputs = tuple(map(self._output_port, graph.outputs))
+        self._write_states()
+        self._notes += [Note((), f"{total} {what}", "summary") for what, total in self._totals.items()]
+        program = Program(
+            tuple(builder.values), tuple(builder.steps), inputs, outputs, tuple(self._states), tuple(self._notes)
+        )
+        program.check()
+        return program
+
+    def input(self, position: int = 0) -> View:
+        node, name = self.node, self.node.inputs[position]
+        view = self._views[name]
+        if position in node.reads:
+            return self.convert(view, node.reads[position].format.signed)
+        if view.format.dtype == "int32" and not node.op.keeps_format and not self._graph.tensors[name].is_label:
+            return self.convert(view, Format.covering(view.value.range, "int16"))
+        return view
+
+    def output_format(self, proven: Interval, tight: bool = False) -> Format:
+        proven = proven.clamped(self.node.clamp)
+        chosen = self._demands[self.node.output].choose(proven, tight, self._types.outputs)
+        if not chosen.range.magnitude < 1e37:
+            raise QgenError(
+                f"{self._graph.source}: nothing bounds the output of node {self.node.name!r}. "
+                "Give sample inputs with --calib, or add a record entry for its reader."
+            )
+        return chosen
+
+    def output_limits(self, output: Format) -> tuple[int, int]:
+        low, high = output.codes(self.node.clamp)
+        return max(low, -_INT32_REACH), min(high, _INT32_REACH)
+
+    def emit(self, op: IntegerOp, inputs: list[View], shape: Shape, output: Format, clamped: bool = False) -> View:
+        clamp = self.output_limits(output) if clamped or output.dtype == "int32" else None
+        return self._builder.emit(op, inputs, shape, output, clamp)
+
+    def contiguous(self, view: View) -> View:
+        return self._builder.contiguous(view)
+
+    def convert(self, view: View, to: Format) -> View:
+        return self._builder.convert(view, to)
+
+    def note(self, text: str, topic: Topic = "structure") -> None:
+        self._notes.append(Note(self.node.origins, text, topic))
+
+    def count(self, what: str, number: int) -> None:
+        self.note(f"{number} {what}", "scales")
+        self._totals[what] += number
+
+    def _on_own_grid(self, view: View) -> View:
+        """An operator that keeps its input's format has not yet rounded to a scale that its output has."""
+        tensor, agreed = self._graph.tensors[self.node.output], self._demands[self.node.output].agreed
+        assert view.shape == tensor.shape, f"{self.node.name} was lowered to the wrong shape"
+        return self.convert(view, agreed) if tensor.scale and agreed else view
+
+    def _entry_format(self, name: str) -> Format:
+        chosen = input_format(self._graph, self._demands, name)
+        if chosen is None:
+            raise QgenError(
+                f"{self._graph.source}: the range of input {name!r} is not known. "
+                f"Give sample inputs with --calib, or add a record entry with the key {name!r}."
+            )
+        return chosen
+
+    def _input_port(self, name: str) -> Port:
+        tensor, inner = self._graph.tensors[name], self._entry_format(name)
+        outer = _retyped(inner, inner.range, self._types.inputs or tensor.boundary_type or inner.dtype)
+        view = self._builder.declare(tensor.shape, outer)
+        self._builder.origins = (name,)
+        self._views[name] = self.convert(view, inner)
+        return Port(name, tensor.shape, view.value.name, outer)
+
+    def _output_port(self, name: str) -> Port:
+        tensor, view = self._graph.tensors[name], self._views[name]
+        self._builder.origins = self._graph.producer[name].origins if name in self._graph.producer else (name,)
+        if not tensor.is_label:
+            is_open = view.format.dtype == "int32"
+            dtype = self._types.outputs or tensor.boundary_type or ("int32" if is_open else "int16")
+            if is_open and dtype in ("int8", "uint8"):
+                raise QgenError(
+                    f"{self._graph.source}: the range of output {name!r} is not known, so it cannot be {dtype}. "
+                    "Give sample inputs with --calib, or choose a wider --output-type."
+                )
+            view = self.convert(view, _retyped(view.format, view.value.range, dtype))
+        view = self.contiguous(self._apart_from_states(view))
+        return Port(name, tensor.shape, view.value.name, view.format, tensor.is_label)
+
+    def _apart_from_states(self, view: View) -> View:
+        return self._builder.copy(view) if any(view.value.name == state.value for state in self._states) else view
+
+    def _write_states(self) -> None:
+        writes = []
+        for carry, state in zip(self._graph.carries, self._states, strict=True):
+            self._builder.origins = (carry.written,)
+            view = self._apart_from_states(self.convert(self._views[carry.written], self._views[carry.read].format))
+            writes.append(Step(Copy.of(view), (view.value.name,), state.value, self._builder.origins))
+        self._builder.steps += writes
+
+
+def _retyped(format: Format, values: Interval, dtype: str) -> Format:
+    """A format of that type for these values. It keeps the step if the width stays."""
+    if dtype == "float32":
+        return _FLOAT
+    if dtype == "uint8":
+        signed = _retyped(format, values, "int8")
+        return Format("uint8", signed.scale, signed.zero_point + 128)
+    return format if dtype == format.dtype else Format.covering(values, dtype)

@@ -1,0 +1,27 @@
+"""The record entries that say all the scales of a calibrated graph."""
+
+from collections.abc import Iterator
+
+from qgen.ir.graph import Graph, Scale
+from qgen.ops.layers import Layer
+from qgen.record.entry import Entry
+from qgen.record.keys import Keys
+
+
+def entries_for(calibrated: Graph, faithful: Graph) -> Iterator[Entry]:
+    """A rewritten node keeps the name and inputs of the first node that it stands for, so its key binds there."""
+    for node in calibrated.nodes:
+        for position, scale in sorted(node.reads.items()):
+            if isinstance(node.op, Layer):
+                steps = tuple(node.op.weights.natural_steps().tolist())
+                yield Entry(node.name, scale_d=scale.format.scale, offset_d=scale.format.zero_point, scale_w=steps)
+            else:
+                yield _tensor_entry(f"{node.name}:{node.slot(position)}", scale)
+    keys = Keys(faithful)
+    for name, tensor in calibrated.tensors.items():
+        if tensor.scale is not None:
+            yield _tensor_entry(keys.of_tensor(name), tensor.scale)
+
+
+def _tensor_entry(key: str, scale: Scale) -> Entry:
+    return Entry(key, scale_d=scale.format.scale, offset_d=scale.format.zero_point, is_tensor=True)

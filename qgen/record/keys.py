@@ -1,0 +1,80 @@
+"""What a record's key names, and the key that names a thing."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.errors import nearest
+from qgen.ir.graph import Graph, Node
+from qgen.ops.layers import Layer
+
+# Marks a tensor whose bare name would be read as a node, or as a node's input.
+_TENSOR_SUFFIX = ":output"
+
+
+class BadEntryError(Exception):
+    """An entry does not suit the model; the text says why."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Some nodes, one input of theirs, or a tensor. With none of these, a node that does not run."""
+
+    nodes: tuple[Node, ...] = ()
+    slot: int | None = None
+    tensor: str | None = None
+
+
+class Keys:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._by_name = {node.name: node for node in graph.nodes}
+        self._by_alias: dict[str, list[Node]] = {}
+        for node in graph.nodes:
+            for alias in node.aliases:
+                self._by_alias.setdefault(alias, []).append(node)
+
+    def find(self, key: str) -> Place:
+        name, colon, slot = key.rpartition(":")
+        names_input = bool(colon) and slot.isascii() and slot.isdecimal()
+        if nodes := self._nodes(key):
+            return Place(nodes)
+        if names_input and (nodes := self._nodes(name)):
+            return Place(nodes, int(slot))
+        for tensor in (key, key.removesuffix(_TENSOR_SUFFIX)):
+            if tensor in self._graph.tensors:
+                return Place(tensor=tensor)
+        if key in self._graph.absent or (names_input and name in self._graph.absent):
+            return Place()
+        raise BadEntryError(f"it names no node of the model{nearest(key, [*self._by_name, *self._by_alias])}")
+
+    def of_tensor(self, name: str) -> str:
+        return name if self.find(name).tensor == name else name + _TENSOR_SUFFIX
+
+    def later_calls(self, key: str, first: Node) -> list[Node]:
+        """TorchScript exports the second call of module `m` as `m_1`, with the same weights."""
+        return [
+            node
+            for alias, nodes in self._by_alias.items()
+            if alias != key and re.sub(r"_\d+$", "", alias) == key
+            for node in nodes
+            if _share_weights(node, first)
+        ]
+
+    def _nodes(self, key: str) -> tuple[Node, ...]:
+        if key in self._by_name:
+            return (self._by_name[key],)
+        # A module may export as several nodes, such as MatMul and Add. Its entry belongs to the one with the weights.
+        nodes = self._by_alias.get(key, [])
+        layers = [node for node in nodes if isinstance(node.op, Layer)]
+        if not all(_share_weights(layer, layers[0]) for layer in layers):
+            names = ", ".join(repr(layer.name) for layer in layers)
+            raise BadEntryError(f"that module holds several layers ({names}); key the entry by one of these")
+        return tuple(layers or [node for node in nodes if not node.op.keeps_format][:1] or nodes[:1])
+
+
+def _share_weights(a: Node, b: Node) -> bool:
+    return (
+        isinstance(a.op, Layer) and isinstance(b.op, Layer) and np.array_equal(a.op.weights.values, b.op.weights.values)
+    )

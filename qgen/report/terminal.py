@@ -1,0 +1,156 @@
+"""Each command's result, as people read it."""
+
+from typing import Any
+
+from qgen.ir.types import shape_text
+from qgen.report.console import facts, line, table
+
+_Json = dict[str, Any]
+
+
+def show_summary(manifest: _Json) -> None:
+    sizes, options = manifest["sizes"], manifest["options"]
+    line(f"{manifest['name']}: {options['target']}, optimized for {options['optimize']}", "bold")
+    code = f"{sizes['weight_bytes']:,} of constants, and code estimated at {sizes['code_bytes_estimate']:,}"
+    facts(
+        [
+            ("Layers", f"{sizes['layers']}, with {sizes['macs']:,} MACs"),
+            ("Flash", f"about {sizes['flash_bytes_estimate']:,} bytes: {code}"),
+            ("RAM", f"{sizes['arena_bytes']:,} bytes of arena"),
+            *(("Input", _port(port)) for port in manifest["inputs"]),
+            *(("Output", _port(port)) for port in manifest["outputs"]),
+            *(("Note", note["text"]) for note in manifest["notes"] if note["topic"] == "summary"),
+            ("Files", " ".join(manifest["files"])),
+        ]
+    )
+
+
+def show_verification(report: _Json) -> None:
+    given = f"{report['samples']:,} samples and " if report["samples"] else ""
+    inputs = f"{given}{report['made_inputs']} random and extreme inputs"
+    line(f"{report['name']}: the C equals the reference bit for bit on {report['on']} ({inputs})", "bold green")
+    figures = {
+        "sqnr_db": ("SQNR", "{:.1f} dB against the source model"),
+        "largest_error": ("Largest error", "{:.4g}"),
+        "top1_agreement": ("Top-1 agreement", "{:.1%}"),
+        "accuracy": ("Accuracy", "{:.1%}"),
+        "source_accuracy": ("Source accuracy", "{:.1%}"),
+    }
+    for output in report["outputs"]:
+        rows = [(label, text.format(output[key])) for key, (label, text) in figures.items() if output[key] is not None]
+        if rows:
+            line(f"Output {output['output']!r}")
+            facts(rows)
+
+
+def show_bench(report: _Json) -> None:
+    unit = "instructions" if report["cycles_estimate"] is None else "cycles_estimate"
+    line(f"{report['name']} on {report['core']}, built with {' '.join(report['cflags'])}", "bold")
+    table(
+        ("Step", "Layer", "MACs", "Instructions", "Cycles (est.)", "A MAC", "Constants"),
+        (
+            (
+                number,
+                step["description"],
+                step["macs"] or None,
+                step["instructions"],
+                step["cycles_estimate"],
+                step[unit] / step["macs"] if step["macs"] else None,
+                step["weight_bytes"],
+            )
+            for number, step in enumerate(report["steps"])
+        ),
+    )
+    cycles = "not estimated" if unit == "instructions" else f"{report[unit]:,}, estimated and not timed on hardware"
+    facts(
+        [
+            ("Instructions", f"{report['instructions']:,}"),
+            ("Cycles", cycles),
+            ("Flash", f"{report['flash_bytes']:,} bytes"),
+            ("RAM", "{ram_bytes:,} bytes: {arena_bytes:,} of arena, {stack_bytes:,} of stack".format(**report)),
+            ("Method", report["method"]),
+        ]
+    )
+
+
+def show_inspection(description: _Json) -> None:
+    views = {"folder": _show_folder, "record": _show_record, "model": _show_model, "node": _show_node}
+    views[description["kind"]](description)
+
+
+def _show_folder(manifest: _Json) -> None:
+    show_summary(manifest)
+    table(
+        ("Step", "Layer", "Kernel", "Output at", "Bytes", "From"),
+        (
+            (
+                n,
+                step["description"],
+                step["kernel"],
+                step["output"]["offset"],
+                step["output"]["bytes"],
+                ", ".join(step["origins"]),
+            )
+            for n, step in enumerate(manifest["steps"])
+        ),
+    )
+
+
+def _show_record(record: _Json) -> None:
+    line(f"{record['file']}: a record with {len(record['entries'])} entries that hold scales", "bold")
+    table(
+        ("Key", "Input", "scale_d", "offset_d", "Weights", "scale_w values", "Balance factors"),
+        (
+            (
+                entry["key"],
+                "float" if entry["weight_only"] else entry["act_type"],
+                entry["scale_d"] and f"{entry['scale_d']:.9g}",
+                entry["scale_d"] and entry["offset_d"],
+                entry["wts_type"] if entry["scale_w"] or entry["weight_only"] else None,
+                len(entry["scale_w"]) or None,
+                len(entry["balance"]) or None,
+            )
+            for entry in record["entries"]
+        ),
+    )
+
+
+def _show_model(model: _Json) -> None:
+    line(f"{model['file']}: {model['format']}", "bold")
+    facts(
+        [
+            *(("Input", _shaped(port)) for port in model["inputs"]),
+            *(("Output", _shaped(port)) for port in model["outputs"]),
+            ("Operators", ", ".join(f"{name} x{count}" for name, count in model["operators"].items())),
+        ]
+    )
+    if model["unsupported"]:
+        line(f"{len(model['unsupported'])} nodes are not supported:", "bold red")
+        table(("Node", "Operator", "Why"), ([*problem.values()] for problem in model["unsupported"]))
+    else:
+        line("Every node is supported.", "green")
+
+
+def _show_node(found: _Json) -> None:
+    line(f"Node {found['node']!r}", "bold")
+    rows = [("Note", text) for text in found["notes"]]
+    for step in found["steps"]:
+        rows.append((f"Step {step['step']}", f"{step['description']}, in {step['function']}()"))
+        rows += [("  reads", _format(buffer)) for buffer in step["inputs"]] + [("  writes", _format(step["output"]))]
+    facts(rows)
+
+
+def _shaped(port: _Json) -> str:
+    return f"{port['name']!r} {'(shape not known)' if port['shape'] is None else shape_text(port['shape'])}"
+
+
+def _port(port: _Json) -> str:
+    return f"{_shaped(port)}, " + (f"{port['type']} labels" if port["is_label"] else _format(port))
+
+
+def _format(buffer: _Json) -> str:
+    if buffer["type"] == "float32":
+        return "float32"
+    if buffer["scale"] is None:
+        return f"{buffer['type']} with a scale for each feature"
+    return f"{buffer['type']}, scale {buffer['scale']:.9g}, zero point {buffer['zero_point']}"

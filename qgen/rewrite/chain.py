@@ -1,0 +1,57 @@
+"""Looks back from a node, past reshapes and max pools, to the node that computed its input."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qgen.ir.graph import Node
+from qgen.ir.types import Array
+from qgen.ops.layers import Layer
+from qgen.ops.layout import Rearrange
+from qgen.rewrite.editor import Editor
+
+
+@dataclass(frozen=True)
+class Chain:
+    """`head` and then `links`, which only pick among its elements. Nothing else sees any of their outputs."""
+
+    head: Node
+    links: tuple[Node, ...]
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.head, *self.links)
+
+    @property
+    def compares(self) -> bool:
+        """Whether a link picks by value, so that only an increasing function may move across it."""
+        return not all(isinstance(link.op, Rearrange) for link in self.links)
+
+    def with_head(self, head: Node, output: str | None = None) -> list[Node]:
+        *earlier, last = head, *self.links
+        return [*earlier, replace(last, output=output or last.output)]
+
+    def by_channel(self, editor: Editor, values: Array, default: float) -> Array | None:
+        """`values`, which broadcast against the chain's end, as one for each channel of its layer, if they are so."""
+        layer, shape = self.head.op, editor.shape(self.head.output)
+        assert isinstance(layer, Layer)
+        most = np.indices(shape, sparse=True)[layer.channel_axis(len(shape))] + np.zeros(shape, np.float32)
+        least = -most
+        for link in self.links:
+            most, least = link.op.evaluate(most), link.op.evaluate(least)
+        if (most != -least).any() or np.broadcast_shapes(most.shape, values.shape) != most.shape:
+            return None
+        channels, result = most.astype(np.intp), np.full(layer.weights.channels, default)
+        result[channels] = values
+        return result if (result[channels] == values).all() else None
+
+
+def chain_into(editor: Editor, tensor: str) -> Chain | None:
+    links: list[Node] = []
+    while editor.is_private(tensor):
+        node = editor.producer[tensor]
+        if not node.op.keeps_format or len(node.inputs) != 1 or node.reads:
+            return Chain(node, tuple(reversed(links)))
+        links.append(node)
+        tensor = node.inputs[0]
+    return None

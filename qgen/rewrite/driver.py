@@ -1,0 +1,62 @@
+"""Runs passes, and holds each to what it requires and what it ensures."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from qgen.ir.graph import Graph, Node
+from qgen.ops.layers import Layer
+from qgen.rewrite.editor import Editor, Rewrite
+
+
+class PreconditionError(AssertionError):
+    """The passes are in a wrong order."""
+
+
+class PostconditionError(AssertionError):
+    """A pass is wrong."""
+
+
+@dataclass(frozen=True)
+class Pass:
+    """Offers each node to `rule`, in order. It ensures that the rule then finds nothing more to do."""
+
+    name: str
+    rule: Callable[[Editor, Node], Rewrite | None]
+    ensures: str
+    requires: tuple["Pass", ...] = ()  # passes whose `ensures` must hold
+
+    def holds(self, graph: Graph) -> bool:
+        editor = Editor(graph)
+        return all(self.rule(editor, node) is None for node in graph.nodes)
+
+    def run(self, graph: Graph) -> Graph:
+        editor = Editor(graph)
+        for output in graph.producer:
+            while output in editor.producer and (rewrite := self.rule(editor, editor.producer[output])):
+                editor.apply(rewrite)
+        return editor.finish()
+
+
+def run_passes(graph: Graph, passes: Iterable[Pass]) -> Graph:
+    for step in passes:
+        for earlier in step.requires:
+            if not earlier.holds(graph):
+                raise PreconditionError(f"{step.name} requires that {earlier.ensures}: run {earlier.name} first")
+        before, graph = graph, step.run(graph)
+        graph.check()
+        if not step.holds(graph):
+            raise PostconditionError(f"{step.name} did not ensure that {step.ensures}")
+        if lost := _papers(before) - _papers(graph):
+            raise PostconditionError(f"{step.name} lost {', '.join(sorted(lost))}")
+    return graph
+
+
+def _papers(graph: Graph) -> set[str]:
+    """Every source node and every given scale."""
+    papers = {f"the scale from {tensor.scale.source}" for tensor in graph.tensors.values() if tensor.scale}
+    for node in graph.nodes:
+        papers.update(f"node {origin!r}" for origin in node.origins)
+        papers.update(f"the input scale from {scale.source}" for scale in node.reads.values())
+        if isinstance(node.op, Layer) and node.op.weights.steps is not None:
+            papers.add(f"the weight steps from {node.op.weights.source}")
+    return papers

@@ -1,0 +1,47 @@
+"""Folds BatchNorm, and Mul and Add by constants, into the layer or the scaling before them."""
+
+from dataclasses import replace
+
+from qgen.ir.graph import Arithmetic, Node
+from qgen.ir.program import Note
+from qgen.ir.types import UNBOUNDED
+from qgen.ops.elementwise import Affine
+from qgen.ops.layers import Layer
+from qgen.rewrite.chain import Chain, chain_into
+from qgen.rewrite.driver import Pass
+from qgen.rewrite.editor import Editor, Rewrite, merged_origins
+
+
+def _fold(editor: Editor, node: Node) -> Rewrite | None:
+    if not isinstance(node.op, Affine) or node.reads or (node.op.is_identity and node.clamp != UNBOUNDED):
+        return None
+    chain = chain_into(editor, node.inputs[0])
+    if chain is None or chain.head.clamp != UNBOUNDED:
+        return None
+    head = chain.head
+    op: Affine | Layer | None = None
+    if isinstance(head.op, Layer):
+        op = _into_layer(editor, chain, head.op, node.op)
+    elif isinstance(head.op, Affine) and not chain.links:
+        op = Affine(head.op.gain * node.op.gain, head.op.offset * node.op.gain + node.op.offset)
+    if op is None:
+        return None
+    folded = replace(head, op=op, clamp=node.clamp, origins=merged_origins(head, node))
+    note = Note(node.origins, f"folded into the constants of {head.name!r}")
+    return Rewrite([*chain.nodes, node], chain.with_head(folded, node.output), note)
+
+
+def _into_layer(editor: Editor, chain: Chain, layer: Layer, affine: Affine) -> Layer | None:
+    gain, offset = chain.by_channel(editor, affine.gain, 1.0), chain.by_channel(editor, affine.offset, 0.0)
+    if gain is None or offset is None:
+        return None
+    # A quantized model's codes must stay as they are, and a weight of -128 has no opposite.
+    if (chain.compares or editor.graph.arithmetic is not Arithmetic.OWN) and (gain <= 0).any():
+        return None
+    weights = layer.weights.scaled(gain, offset)
+    if weights.steps is not None and (gain != 1).any():
+        weights = replace(weights, folded_gain=gain if weights.folded_gain is None else gain * weights.folded_gain)
+    return replace(layer, weights=weights)
+
+
+FOLD_AFFINE = Pass("fold_affine", _fold, ensures="no constant scaling is left that the node before it could take")
