@@ -25,10 +25,7 @@ def to_program(graph: Graph, record: Record | None, samples: Samples | None, opt
     if record is not None:
         graph = bind_record(graph, record, has_data=samples is not None)
     graph = rewrite(graph)
-    if samples is not None:
-        graph = calibrate_graph(graph, samples)
-    else:
-        graph = complete_without_data(graph, record)
+    graph = complete_without_data(graph, record) if samples is None else calibrate_graph(graph, samples)
     return lower(graph, BoundaryTypes(options.input_type, options.output_type))
 
 

@@ -8,14 +8,14 @@ from qgen.errors import QgenError
 # Each target with its kernel families, best first. A family is a folder in qgen/targets.
 TARGET_FAMILIES = {
     "portable": ("portable",),
-    "cortex-m0": ("portable",),
-    "cortex-m0plus": ("portable",),
-    "cortex-m3": ("portable",),
-    "cortex-m4": ("portable",),
-    "cortex-m7": ("portable",),
-    "cortex-m33": ("portable",),
-    "cortex-m55": ("portable",),
-    "cortex-m85": ("portable",),
+    "cortex-m0": ("thumb1", "portable"),
+    "cortex-m0plus": ("thumb1", "portable"),
+    "cortex-m3": ("thumb2", "portable"),
+    "cortex-m4": ("dsp", "portable"),
+    "cortex-m7": ("dsp", "portable"),
+    "cortex-m33": ("dsp", "portable"),
+    "cortex-m55": ("helium", "dsp", "portable"),
+    "cortex-m85": ("helium", "dsp", "portable"),
     "rv32imc": ("portable",),
 }
 GOALS = ("balanced", "speed", "size", "ram")

@@ -8,7 +8,7 @@ from qgen.ir.program import Value
 
 def least_lead(rows: Rows | None, position: int, source: Value, output: Value) -> int | None:
     """The least number of bytes by which the output must begin before that input. None if they cannot overlap."""
-    reads = rows and rows.reads[position]
+    reads = rows.reads[position] if rows else None
     if rows is None or reads is None or not _may_alias(source, output):
         return None
     written = np.arange(1, rows.count + 1)  # rows that may be touched while each is the newest

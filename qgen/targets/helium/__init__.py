@@ -1,0 +1,1 @@
+"""Cortex-M55 and M85: 128-bit vectors."""

@@ -1,0 +1,1 @@
+"""Cortex-M0 and M0+: 16-bit Thumb, with no long multiply."""

@@ -1,0 +1,1 @@
+"""Cortex-M3: Thumb-2 with no SIMD."""
