@@ -1,0 +1,13 @@
+"""Program to Program. Every pass leaves each output bit the same, for every input."""
+
+from qgen.ir.program import Program
+from qgen.simplify.constant_channels import fold_constant_channels
+from qgen.simplify.padding import fold_padding
+from qgen.simplify.unread_channels import drop_unread_channels
+
+
+def simplify(program: Program) -> Program:
+    for step in (fold_padding, fold_constant_channels, drop_unread_channels):
+        program = step(program)
+        program.check()
+    return program
