@@ -4,10 +4,21 @@ from pathlib import Path
 
 from qgen.frontend.model import Model, ReadOptions, read_model_bytes
 
-__all__ = ["Model", "ReadOptions", "read_model"]
+__all__ = ["Model", "ReadOptions", "is_tflite", "read_model"]
 
 
 def read_model(path: Path, options: ReadOptions) -> Model:
+    content = read_model_bytes(path)
+    if is_tflite(path, content):
+        from qgen.frontend.tflite.translate import read_tflite
+
+        return read_tflite(path, content, options)
+
     from qgen.frontend.onnx.translate import read_onnx
 
-    return read_onnx(path, read_model_bytes(path), options)
+    return read_onnx(path, content, options)
+
+
+def is_tflite(path: Path, content: bytes) -> bool:
+    """By its mark, or else by its name, so that a damaged file gets the right message."""
+    return content[4:8] == b"TFL3" or path.suffix == ".tflite"

@@ -1,0 +1,96 @@
+"""Reads flatbuffer tables, checking every offset and length against the file."""
+
+import struct
+from typing import Any
+
+import numpy as np
+
+from qgen.ir.types import Array
+
+
+class DamagedError(Exception):
+    """The file is not a well-formed model; the text says what is wrong."""
+
+
+class Flatbuffer:
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        # Many offsets may point at one long vector, so decoding is held to a multiple of the file's size.
+        self._allowance = 4 * len(content) + (1 << 16)
+
+    def root(self) -> "Table":
+        return Table(self, self.follow(0))
+
+    def number(self, code: str, position: int) -> Any:
+        """`code` is one of the `struct` module's."""
+        self._check(position, struct.calcsize(f"<{code}"))
+        return struct.unpack_from(f"<{code}", self._content, position)[0]
+
+    def follow(self, position: int) -> int:
+        return position + int(self.number("I", position))
+
+    def array(self, dtype: str, position: int, count: int) -> Array:
+        element = np.dtype(dtype).newbyteorder("<")
+        self._check(position, count * element.itemsize)
+        return np.frombuffer(self._content, element, count, position)
+
+    def spend(self, size: int) -> None:
+        self._allowance -= size
+        if self._allowance < 0:
+            raise DamagedError("its tables overlap")
+
+    def _check(self, position: int, size: int) -> None:
+        if position < 0 or position + size > len(self._content):
+            raise DamagedError("an offset points outside the file")
+
+
+class Table:
+    """Fields are asked for by their number in the schema. An absent vector is an empty one."""
+
+    def __init__(self, file: Flatbuffer, position: int) -> None:
+        file.spend(4)
+        self._file = file
+        self._position = position
+        self._layout: int = position - file.number("i", position)
+        self._layout_bytes: int = file.number("H", self._layout)
+
+    def number(self, field: int, code: str, default: float = 0) -> Any:
+        position = self._find(field)
+        return default if position is None else self._file.number(code, position)
+
+    def array(self, field: int, dtype: str) -> Array:
+        """A view of the file, at no cost."""
+        return self._file.array(dtype, *self._vector(field))
+
+    def integers(self, field: int) -> tuple[int, ...]:
+        return tuple(self._decoded(field, "int32").tolist())
+
+    def text(self, field: int) -> str:
+        return self._decoded(field, "uint8").tobytes().decode(errors="replace")
+
+    def table(self, field: int) -> "Table | None":
+        position = self._find(field)
+        return None if position is None else Table(self._file, self._file.follow(position))
+
+    def tables(self, field: int) -> list["Table"]:
+        start, _ = self._vector(field)
+        offsets = self._decoded(field, "uint32").tolist()
+        return [Table(self._file, start + 4 * place + offset) for place, offset in enumerate(offsets)]
+
+    def _decoded(self, field: int, dtype: str) -> Array:
+        values = self.array(field, dtype)
+        self._file.spend(values.nbytes)
+        return values
+
+    def _vector(self, field: int) -> tuple[int, int]:
+        """Where its elements begin, and how many there are."""
+        position = self._find(field)
+        if position is None:
+            return 0, 0
+        start = self._file.follow(position)
+        return start + 4, self._file.number("I", start)
+
+    def _find(self, field: int) -> int | None:
+        entry = 4 + 2 * field
+        offset = self._file.number("H", self._layout + entry) if entry + 2 <= self._layout_bytes else 0
+        return self._position + offset if offset else None

@@ -1,0 +1,190 @@
+"""One TFLite operator as a translator sees it, and the registry of translators."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.tflite.load import ABSENT, SourceOperator, SourceTensor
+from qgen.frontend.tflite.scope import Scope, signed_format
+from qgen.ir.graph import Node, Op
+from qgen.ir.types import UNBOUNDED, Array, Format, Interval, Shape
+from qgen.ops.tflite.codes import Recode, activation_limits
+
+_ACTIVATIONS = {0: UNBOUNDED, 1: Interval(low=0.0), 2: Interval(-1.0, 1.0), 3: Interval(0.0, 6.0)}
+
+
+class SourceNode:
+    def __init__(self, operator: SourceOperator, name: str, scope: Scope) -> None:
+        self.operator = operator
+        self.name = name
+        self.scope = scope
+        self._has_result = False
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        return self.operator.options.get(name, default)
+
+    def has(self, slot: int) -> bool:
+        return slot < len(self.operator.inputs) and self.operator.inputs[slot] != ABSENT
+
+    def index(self, slot: int) -> int:
+        if not self.has(slot):
+            raise UnsupportedError(f"input {slot} is missing")
+        return self.operator.inputs[slot]
+
+    def source(self, slot: int = 0) -> SourceTensor:
+        return self.scope.graph.tensors[self.index(slot)]
+
+    def output_index(self, output: int = 0) -> int:
+        if output >= len(self.operator.outputs):
+            raise UnsupportedError(f"output {output} is missing")
+        return self.operator.outputs[output]
+
+    def target(self, output: int = 0) -> SourceTensor:
+        return self.scope.graph.tensors[self.output_index(output)]
+
+    def is_constant(self, slot: int) -> bool:
+        return self.scope.is_constant(self.index(slot))
+
+    def shape(self, slot: int = 0, rank: int | None = None) -> Shape:
+        shape = self.constant(slot).shape if self.is_constant(slot) else self.scope.shape(self.tensor(slot))
+        if rank not in (None, len(shape)):
+            raise UnsupportedError(f"input {slot} has {len(shape)} axes, not {rank}")
+        return shape
+
+    def tensor(self, slot: int = 0) -> str:
+        """The name of an input that is computed at run time."""
+        if not self.scope.is_computed(self.index(slot)):
+            raise UnsupportedError(f"input {slot} must be computed from the model's inputs")
+        return self.scope.names[self.index(slot)]
+
+    def constant(self, slot: int) -> Array:
+        """A constant input as it is stored."""
+        if not self.is_constant(slot):
+            raise UnsupportedError(f"input {slot} ({self.source(slot).name!r}) must be a constant")
+        return self.scope.constant(self.index(slot))
+
+    def integers(self, slot: int, count: int | None = None) -> tuple[int, ...]:
+        values = self.constant(slot)
+        if values.dtype.kind != "i" or count not in (None, values.size):
+            raise UnsupportedError(f"input {slot} must hold {count or 'only'} integers")
+        return tuple(values.ravel().tolist())
+
+    def quantization(self, slot: int) -> tuple[Array, Array]:
+        """A quantized constant's scales and zero points, shaped to broadcast against it."""
+        tensor, shape = self.source(slot), self.constant(slot).shape
+        sizes = [1] * len(shape)
+        if tensor.scales.size > 1 and 0 <= tensor.quantized_axis < len(shape):
+            sizes[tensor.quantized_axis] = shape[tensor.quantized_axis]
+        scales, zero_points = tensor.scales, tensor.zero_points if tensor.zero_points.any() else np.zeros(1, np.int64)
+        fits = scales.size == max(sizes, default=1) and zero_points.size in (1, scales.size)
+        if not (fits and ((scales >= 0) & (scales < 2.0**60)).all() and (abs(zero_points + 0.0) <= 1 << 15).all()):
+            raise UnsupportedError(f"the scales or zero points of constant {tensor.name!r} do not suit it")
+        return scales.astype(np.float64).reshape(sizes), np.resize(zero_points, sizes)
+
+    def reals(self, slot: int) -> Array:
+        """The real values of a constant input, as float64."""
+        with np.errstate(invalid="ignore"):
+            values = self.constant(slot).astype(np.float64)
+        if values.size == 0 or not np.isfinite(values).all():
+            raise UnsupportedError(f"constant {self.source(slot).name!r} is empty, or holds NaN or infinity")
+        if not self.source(slot).is_quantized:
+            return values
+        scales, zero_points = self.quantization(slot)
+        return np.asarray((values - zero_points) * scales)
+
+    @property
+    def is_quantized(self) -> bool:
+        """Whether the operator computes in integers."""
+        return self.target().format() is not None
+
+    def format(self, slot: int = 0) -> Format:
+        """Of an input of a quantized operator."""
+        format = signed_format(self.source(slot))
+        if format is None:
+            raise UnsupportedError(f"input {slot} is float, and its output is {self.target().dtype}")
+        return format
+
+    def output_format(self) -> Format:
+        format = signed_format(self.target())
+        assert format is not None
+        return format
+
+    def require_types(self, *allowed: str, slots: Iterable[int] = (0,)) -> None:
+        """The inputs in `slots` and the output of a quantized operator all have one of these types."""
+        types = {self.output_format().dtype, *(self.format(slot).dtype for slot in slots)}
+        if len(types) > 1 or not types <= set(allowed):
+            raise UnsupportedError(f"it is not supported on {' with '.join(sorted(types))}")
+
+    def activation(self) -> Interval:
+        """The fused activation."""
+        if self.option("activation") not in _ACTIVATIONS:
+            raise UnsupportedError("its fused activation is none of RELU, RELU6 and RELU_N1_TO_1")
+        limits = _ACTIVATIONS[self.option("activation")]
+        if limits == UNBOUNDED or not self.is_quantized:
+            return limits
+        return self.output_format().real(*activation_limits(self.output_format(), limits))
+
+    def step(self, op: Op, *inputs: str, format: Format | None = None, clamp: Interval = UNBOUNDED) -> str:
+        """Add a node on the way to the result."""
+        name = self.scope.builder.names.fresh(self.name)
+        return self._add(Node(name, op, inputs, name, (self.name,), clamp=clamp), format)
+
+    def result(self, op: Op, *inputs: str, output: int = 0, clamp: Interval = UNBOUNDED) -> str:
+        """Add the node that gives an output."""
+        name = self.scope.builder.names.fresh(self.name) if self._has_result else self.name
+        self._has_result = True
+        node = Node(name, op, inputs, self.scope.names[self.output_index(output)], (self.name,), clamp=clamp)
+        return self._add(node, signed_format(self.target(output)))
+
+    def same_codes(self, slot: int = 0, output: int = 0) -> str:
+        """An input of an operator that moves codes. TFLite Micro does so even where the output has another scale."""
+        if not self.is_quantized:
+            return self.tensor(slot)
+        return self.recoded(self.tensor(slot), signed_format(self.target(output)))
+
+    def recoded(self, name: str, to: Format | None) -> str:
+        source = self.scope.format(name)
+        if source == to:
+            return name
+        if source is None or to is None or source.dtype != to.dtype:
+            raise UnsupportedError("its inputs and outputs differ in type")
+        return self.step(Recode(source, to), name, format=to)
+
+    def fold(self, values: Array, output: int = 0) -> None:
+        """Give an output that is known at compile time."""
+        self.scope.constants[self.output_index(output)] = np.asarray(values)
+
+    def _add(self, node: Node, format: Format | None) -> str:
+        self.scope.builder.add(node)
+        self.scope.producers[node.output] = node
+        self.scope.set_format(node.output, format)
+        return node.output
+
+
+def normal_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise UnsupportedError(f"axis {axis} is outside a tensor of {rank} axes")
+    return axis % rank
+
+
+Translate: TypeAlias = Callable[[SourceNode], None]
+
+
+@dataclass(frozen=True)
+class Translator:
+    translate: Translate
+    limits: str  # for the table of operators in the docs
+
+
+TRANSLATORS: dict[str, Translator] = {}
+
+
+def translates(*operators: str, limits: str = "") -> Callable[[Translate], Translate]:
+    def register(translate: Translate) -> Translate:
+        TRANSLATORS.update(dict.fromkeys(operators, Translator(translate, limits)))
+        return translate
+
+    return register

@@ -1,0 +1,1 @@
+"""One translator for each operator. Every module here is imported, and registers its own."""

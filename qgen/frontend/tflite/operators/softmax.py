@@ -1,0 +1,24 @@
+"""Softmax and its logarithm."""
+
+import math
+
+import numpy as np
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.tflite.node import SourceNode, normal_axis, translates
+from qgen.ops.elementwise import Affine
+from qgen.ops.softmax import Softmax
+from qgen.ops.tflite.softmax import MicroSoftmax
+
+
+@translates("SOFTMAX", limits="int8 to int8 or int16")
+def softmax(node: SourceNode) -> None:
+    beta, axes, source = float(node.option("beta")), (normal_axis(-1, len(node.shape())),), node.tensor()
+    if not 0 <= beta < math.inf:
+        raise UnsupportedError(f"its beta is {beta}")
+    if not node.is_quantized:
+        node.result(Softmax(axes), source if beta == 1 else node.step(Affine(np.array(beta), np.array(0.0)), source))
+        return
+    if node.format().dtype != "int8":
+        raise UnsupportedError("it is not supported on int16")
+    node.result(MicroSoftmax(axes, beta), source)

@@ -1,0 +1,74 @@
+"""What is known so far of a TFLite subgraph."""
+
+from dataclasses import dataclass, field, replace
+
+from qgen.frontend.builder import GraphBuilder
+from qgen.frontend.tflite.load import SourceModel, SourceTensor, Subgraph
+from qgen.ir.graph import Node, Scale
+from qgen.ir.program import Note
+from qgen.ir.types import Array, Format, Shape
+
+
+@dataclass
+class Variable:
+    """A resource variable, or a state tensor of an LSTM."""
+
+    initial: Array | None = None  # as stored
+    read: str | None = None  # the tensor that holds its value from the call before
+    written: str | None = None  # the tensor last assigned to it
+
+
+@dataclass(frozen=True)
+class Batching:
+    """What a SPACE_TO_BATCH_ND did, for the BATCH_TO_SPACE_ND that undoes it."""
+
+    node: str
+    source: str
+    blocks: tuple[int, ...]
+    pads: tuple[int, ...]  # before each spatial axis
+
+
+@dataclass
+class Scope:
+    model: SourceModel
+    graph: Subgraph
+    builder: GraphBuilder
+    names: list[str]  # in the Graph, by tensor index
+    constants: dict[int, Array] = field(default_factory=dict)  # as stored; decoded when first used, or folded
+    producers: dict[str, Node] = field(default_factory=dict)
+    handles: dict[int, str] = field(default_factory=dict)  # the variable that each resource tensor names
+    variables: dict[str, Variable] = field(default_factory=dict)
+    batchings: dict[str, Batching] = field(default_factory=dict)  # by output
+    notes: list[Note] = field(default_factory=list)
+
+    def is_constant(self, index: int) -> bool:
+        return index in self.constants or (self.graph.tensors[index].is_constant and not self.is_computed(index))
+
+    def is_computed(self, index: int) -> bool:
+        return self.names[index] in self.builder.tensors
+
+    def is_known(self, index: int) -> bool:
+        is_state = index in self.handles or self.graph.tensors[index].is_variable
+        return is_state or self.is_constant(index) or self.is_computed(index)
+
+    def constant(self, index: int) -> Array:
+        if index not in self.constants:
+            self.constants[index] = self.graph.tensors[index].values()
+        return self.constants[index]
+
+    def shape(self, name: str) -> Shape:
+        return self.builder.tensors[name].shape
+
+    def format(self, name: str) -> Format | None:
+        scale = self.builder.tensors[name].scale
+        return scale and scale.format.signed
+
+    def set_format(self, name: str, format: Format | None) -> None:
+        scale = format and Scale(format, f"the model's tensor {name!r}")
+        self.builder.tensors[name] = replace(self.builder.tensors[name], scale=scale)
+
+
+def signed_format(tensor: SourceTensor) -> Format | None:
+    """uint8 is kept at the boundary alone. Inside, int8 holds the same values."""
+    format = tensor.format()
+    return format and format.signed

@@ -1,0 +1,1 @@
+"""Operators whose integer form is TFLite Micro's own, bit for bit."""

@@ -1,0 +1,96 @@
+"""ADD and SUB.
+
+TFLite rescales each input, adds, and rescales again: six roundings. An int8 step has only 65536 pairs of inputs, so
+qgen looks for a plain weighted sum with one rounding that gives the same code for every one of them.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.ir.graph import Site
+from qgen.ir.storage import stored
+from qgen.ir.types import Array, Format, Shape
+from qgen.ir.view import View
+from qgen.ir.walk import Loop, Walk
+from qgen.numerics.rounding import INT32_MAX, multiply_twice_rounded
+from qgen.ops.elementwise import Add, WeightedSum
+from qgen.ops.tflite.codes import given_format
+from qgen.ops.tflite.fixed_point import multiplier_for
+from qgen.ops.tflite.pairs import Codes, Pair, PairStep
+
+_HEADROOM_BITS = {"int8": 20, "int16": 15}
+_NUDGES = sorted(range(-3, 4), key=abs)  # to each multiplier
+_NO_LIMIT = 1 << 61
+
+
+@stored("tflite_add")
+@dataclass(frozen=True, eq=False)
+class RescaledSum(PairStep):
+    headroom_bits: int
+    signs: tuple[int, ...]
+    factors: tuple[tuple[int, int], ...]  # (multiplier, shift) of each operand, and then of their sum
+
+    def combine(self, first: Array, second: Array) -> Array:
+        terms = zip(self.signs, (first, second), self.factors[:2], strict=True)
+        total = sum(sign * multiply_twice_rounded(x << self.headroom_bits, *factor) for sign, x, factor in terms)
+        return multiply_twice_rounded(np.asarray(total), *self.factors[2])
+
+    def describe(self) -> str:
+        return f"add {self.operands.walk.count}"
+
+
+@dataclass(frozen=True, eq=False)
+class MicroAdd(Add):
+    constant: Codes | None = None  # the second operand
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return super().shape(*inputs, *([self.constant.values.shape] if self.constant else []))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return super().evaluate(*inputs, *([self.constant.reals] if self.constant else []))
+
+    def lower(self, site: Site) -> View:
+        pair, output = Pair.at(site, self.constant), given_format(site)
+        scales, bits = [format.scale for format in pair.formats], _HEADROOM_BITS[output.dtype]
+        common = 2 * max(scales)
+        factors = (scales[0] / common, scales[1] / common, common / (2**bits * output.scale))
+        limits = site.output_limits(output)
+        op = RescaledSum(
+            pair.operands, output.zero_point, *limits, bits, self.signs, tuple(map(multiplier_for, factors))
+        )
+        return pair.emit(site, (output.dtype == "int8" and _as_weighted_sum(op, pair, output)) or op, output)
+
+
+def _as_weighted_sum(op: RescaledSum, pair: Pair, output: Format) -> WeightedSum | None:
+    """In 32 bits if there is one, and else in 64. A constant operand becomes a table of offsets."""
+    constant, walk = op.operands.constant, op.operands.walk
+    codes = [np.arange(view.value.limits[0], view.value.limits[1] + 1) for view in pair.views]
+    first = codes[0][:, None]
+    second, entries = (codes[1], np.array(0)) if constant is None else np.unique(constant, return_inverse=True)
+    wanted = op.on_codes(first, second)
+    gains = [sign * format.scale / output.scale for sign, format in zip(op.signs, pair.formats, strict=True)]
+    if max(map(abs, gains)) > 1 << 10:
+        return None
+    if constant is None:
+        walk = Walk((*walk.starts, 0), tuple(Loop(loop.count, (*loop.strides, 0)) for loop in walk.loops))
+
+    centre = sum(gain * zero for gain, zero in zip(gains, op.operands.zero_points, strict=True))
+    narrow = int(np.log2(INT32_MAX / (128 * sum(map(abs, gains)) + abs(centre) + 2)))
+    for shift in (narrow, 30 - max(int(np.frexp(max(map(abs, gains)))[1]), 0)):
+        # The totals that round to each wanted code.
+        half, steps = 1 << shift - 1, (wanted - op.zero_point) << shift
+        least = np.where(wanted > op.low, steps - half, -_NO_LIMIT)
+        most = np.where(wanted < op.high, steps + half - 1, _NO_LIMIT)
+        for nudges in itertools.product(_NUDGES, repeat=len(codes)):
+            multipliers = [round(gain * 2**shift) + nudge for gain, nudge in zip(gains, nudges, strict=False)]
+            totals = first * multipliers[0] + (second * multipliers[1] if constant is None else 0)
+            axis = None if constant is None else 0
+            low, high = np.atleast_1d((least - totals).max(axis), (most - totals).min(axis))
+            if (low <= high).all():
+                ideal = np.rint(np.ldexp((0 if constant is None else second * gains[1]) - centre, shift))
+                offsets = np.clip(ideal.astype(np.int64), low, high)[entries.ravel()]
+                tables = tuple(np.array([multiplier]) for multiplier in multipliers)
+                return WeightedSum(walk, tables, offsets, shift, "half_up", op.zero_point, op.low, op.high)
+    return None

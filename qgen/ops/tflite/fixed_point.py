@@ -1,0 +1,70 @@
+"""The 32-bit fixed-point functions that TFLite's kernels are built from. Qm.n has m whole and n fractional bits."""
+
+import math
+
+import numpy as np
+
+from qgen.ir.types import Array
+from qgen.numerics.rescale import tflite_multiplier
+from qgen.numerics.rounding import INT32_MAX, INT32_MIN, multiply_twice_rounded, shift_half_away, shift_half_up
+
+ONE = INT32_MAX  # in Q0.31
+
+
+def fixed(real: float, fraction_bits: int = 31) -> int:
+    return round(math.ldexp(real, fraction_bits))
+
+
+def multiplier_for(factor: float) -> tuple[int, int]:
+    """(multiplier, shift), for a factor of any size."""
+    return tflite_multiplier(min(factor, 2.0**30 - 1))
+
+
+def scaled(values: Array, factor: float) -> Array:
+    """values * factor, rounded as TFLite Micro does."""
+    return multiply_twice_rounded(values, *multiplier_for(factor))
+
+
+def product(a: Array | int, b: Array | int) -> Array:
+    """a * b / 2^31, rounded."""
+    return np.minimum(shift_half_up(np.asarray(a, np.int64) * b, 31), INT32_MAX)
+
+
+def doubled(values: Array, times: int) -> Array:
+    """values * 2^times, saturating."""
+    return np.clip(values << times, INT32_MIN, INT32_MAX)
+
+
+def bit_length(values: Array) -> Array:
+    return np.frexp(values)[1].astype(np.int64)
+
+
+def exp_of_negative(values: Array, whole_bits: int) -> Array:
+    """Q0.31: a series around -1/8 for the last quarter, times exp(-2^k) for each bit k of the rest."""
+    fraction_bits = 31 - whole_bits
+    quarter = 1 << fraction_bits - 2
+    last_quarter = (values & quarter - 1) - quarter
+    x = doubled(last_quarter, whole_bits) + fixed(1 / 8)
+    square = product(x, x)
+    higher = product(shift_half_away(product(square, square), 2) + product(square, x), fixed(1 / 3))
+    centre = fixed(math.exp(-1 / 8))
+    result = centre + product(centre, x + shift_half_away(higher + square, 1))
+    for bit in range(-2, whole_bits):
+        is_set = (last_quarter - values) >> fraction_bits + bit & 1
+        result = np.where(is_set, product(result, fixed(math.exp(-(2.0**bit)))), result)
+    return np.where(values == 0, ONE, result)
+
+
+def two_over_one_plus(values: Array) -> Array:
+    """2 / (1 + x) in Q2.29 for Q0.31 from 0 to 1, by three steps of Newton's method."""
+    half = (values + ONE + 1) >> 1
+    estimate = fixed(48 / 17, 29) + product(half, fixed(-32 / 17, 29))
+    for _ in range(3):
+        estimate = estimate + doubled(product(estimate, fixed(1, 29) - product(half, estimate)), 2)
+    return estimate
+
+
+def input_scaling(factor: float, whole_bits: int) -> tuple[int, int, int]:
+    """How a code becomes Q(whole_bits): (multiplier, shift, the largest code that fits)."""
+    multiplier, shift = tflite_multiplier(min(factor * 2.0 ** (31 - whole_bits), 2.0**31 - 1))
+    return multiplier, shift, math.floor(math.ldexp(2**whole_bits - 1, shift - whole_bits))

@@ -1,0 +1,36 @@
+"""Average pooling and means, as the sum of a pool with multipliers that round as TFLite Micro does."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from qgen.ir.graph import Site
+from qgen.ir.types import Array
+from qgen.ir.view import View
+from qgen.numerics.rescale import Rescale
+from qgen.ops.pools import AveragePool, pool_sum
+
+
+@dataclass(frozen=True)
+class MicroAveragePool(AveragePool):
+    """Averages the codes as they are, with ties away from code 0."""
+
+    def lower(self, site: Site) -> View:
+        source, (rows, columns) = site.input(), self._divisors()
+        channels = source.shape[self.sliding.channel_axis]
+        op, output = pool_sum(site, source, self.sliding.window, channels, rows, columns)
+        divisors = np.outer(np.unique(rows), np.unique(columns)).ravel()
+        op = replace(op, input_zero_point=0, rescale=_division(divisors, -output.low, site.output_limits(output)))
+        shape = (op.window.output_pixels, channels)
+        return self.sliding.lower(site, source, lambda image: site.emit(op, [image], shape, output, clamped=True))
+
+
+def _division(divisors: Array, magnitude: int, limits: tuple[int, int]) -> Rescale:
+    """A multiplier just over 1 / n pushes each tie away from zero, and nothing else across a half.
+
+    The excess is at most magnitude * n / 2^shift, and a mean that is no tie lies 1 / 2n or more from one.
+    """
+    shift = 29 + np.frexp(divisors)[1].astype(np.int64)
+    if 2 * magnitude * int(divisors.max()) ** 2 < 1 << int(shift.min()):
+        shift = np.full_like(shift, shift.min())
+    return Rescale((1 << shift) // divisors + 1, shift, "half_up", 0, *limits)

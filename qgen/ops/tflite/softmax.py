@@ -1,0 +1,78 @@
+"""Softmax. All that depends on one input alone is a table, so a row needs only its sum and one reciprocal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.ir.graph import Site
+from qgen.ir.program import IntegerOp
+from qgen.ir.storage import stored
+from qgen.ir.types import Array
+from qgen.ir.view import View
+from qgen.numerics.rounding import INT32_MAX, multiply_twice_rounded, shift_half_up
+from qgen.ops.softmax import Softmax
+from qgen.ops.tflite.codes import given_format
+from qgen.ops.tflite.fixed_point import bit_length, doubled, exp_of_negative, input_scaling, product, two_over_one_plus
+
+DISTANCE_WHOLE_BITS = 5
+SUM_WHOLE_BITS = 12
+
+
+def power_table(factor: float) -> Array:
+    """exp(-d * factor) in Q0.31 for each distance d from a row's largest code. A last 0 stands for all the rest."""
+    multiplier, shift, radius = input_scaling(factor, DISTANCE_WHOLE_BITS)
+    distances = np.arange(256)
+    powers = exp_of_negative(multiply_twice_rounded(-distances, multiplier, shift), DISTANCE_WHOLE_BITS)
+    # What adds nothing to the sum rounds to nothing in the output too.
+    powers = np.where((distances <= radius) & (powers >= 1 << SUM_WHOLE_BITS - 1), powers, 0)
+    return powers[: np.flatnonzero(powers)[-1] + 2].astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class RowsOfPowers(IntegerOp):
+    rows: int
+    length: int
+    powers: Array
+
+    @property
+    def can_overflow(self) -> bool:
+        return self.length >= 1 << SUM_WHOLE_BITS
+
+    def _terms(self, codes: Array) -> tuple[Array, Array, Array]:
+        """Each code's distance from its row's largest, its power, and each row's sum in Q12.19."""
+        codes = codes.astype(np.int64).reshape(self.rows, self.length)
+        distances = codes.max(axis=1, keepdims=True) - codes
+        powers = self.powers.take(distances, mode="clip").astype(np.int64)
+        return distances, powers, shift_half_up(powers, SUM_WHOLE_BITS).sum(axis=1, keepdims=True).clip(max=INT32_MAX)
+
+
+@stored("tflite_softmax")
+@dataclass(frozen=True, eq=False)
+class ShareOfPowers(RowsOfPowers):
+    output_bits: int
+
+    def run(self, *inputs: Array) -> Array:
+        _, powers, total = self._terms(inputs[0])
+        bits = bit_length(total)
+        reciprocal = doubled(two_over_one_plus((total << 32 - bits) - (1 << 31)), 1)
+        shares = shift_half_up(product(reciprocal, powers), bits + SUM_WHOLE_BITS - 1 - self.output_bits)
+        return shares.clip(max=(1 << self.output_bits) - 1) - (1 << self.output_bits - 1)
+
+    def describe(self) -> str:
+        return f"softmax {self.rows}x{self.length}" if self.rows > 1 else f"softmax {self.length}"
+
+
+@dataclass(frozen=True)
+class MicroSoftmax(Softmax):
+    """Along the last axis. Its codes span the output's type, whatever scale the model gives that."""
+
+    beta: float
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return super().evaluate(inputs[0] * self.beta)
+
+    def lower(self, site: Site) -> View:
+        source, output = site.contiguous(site.input()), given_format(site)
+        length, powers = source.shape[-1], power_table(self.beta * source.format.scale)
+        op = ShareOfPowers(source.value.count // length, length, powers, 8 * output.itemsize)
+        return site.emit(op, [source], source.shape, output)

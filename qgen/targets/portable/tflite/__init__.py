@@ -1,0 +1,1 @@
+"""Kernels for the steps that only TFLite models have."""

@@ -1,0 +1,24 @@
+"""Softmax and its logarithm."""
+
+from collections.abc import Iterator
+
+from qgen.ir.plan import Kernel, Routine, Table
+from qgen.ops.tflite.softmax import RowsOfPowers, ShareOfPowers
+from qgen.targets.offers import Task, offers
+from qgen.targets.parts import matching_rows
+
+
+@offers(ShareOfPowers)
+def softmax(task: Task[ShareOfPowers]) -> Iterator[Kernel]:
+    yield _by_rows("softmax", task.op, code_bytes=280)
+
+
+def _by_rows(name: str, op: RowsOfPowers, code_bytes: int) -> Kernel:
+    return Kernel(
+        Routine(name, f"portable/tflite/{name}.c.j2", {"op": op}),
+        cycles=op.rows * (120 + 40 * op.length),
+        code_bytes=code_bytes,
+        stack_bytes=128,
+        tables=(Table("powers", op.powers, "[distance from the largest input]: exp(-x) times 2^31"),),
+        rows=matching_rows(op.rows, op.length, op.length),
+    )
