@@ -13,7 +13,7 @@ from qgen.emit.sources import render_sources
 from qgen.harness.driver import run_c
 from qgen.harness.stimuli import code_stimuli
 from qgen.ir.graph import Arithmetic
-from qgen.ir.plan import Call, Plan, aligned
+from qgen.ir.plan import Call, Plan, Stage, aligned
 from qgen.ir.program import IntegerOp, Port, Program, Step, Value
 from qgen.ir.types import Format
 from qgen.ir.window import SINGLE, Sweep, Window
@@ -158,7 +158,8 @@ class _Bench:
 
     def check(self, target, builds):
         program = Program(tuple(self.values), tuple(self.steps), tuple(self.inputs), tuple(self.outputs))
-        plan, options = Plan(program, tuple(self.calls), self.offsets, self.end), Options(target)
+        stages = tuple(Stage((call.step,), (call,), {}, call.output) for call in self.calls)
+        plan, options = Plan(program, stages, self.offsets, self.offsets, self.end), Options(target)
         samples = code_stimuli(program)
         for number in range(max(map(len, self.extra_samples.values()), default=0)):
             extras = (self.extra_samples.get(port.value, [])[number : number + 1] for port in self.inputs)

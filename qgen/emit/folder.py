@@ -29,6 +29,11 @@ class Folder:
         return [file for file in files if file.suffix == ".c"]
 
     @property
+    def step_outputs(self) -> list[str]:
+        """The value that each step of the C leaves in the arena."""
+        return [step["output"]["value"] for step in self.manifest["steps"]]
+
+    @property
     def input_specs(self) -> list[InputSpec]:
         ports = self.program.inputs
         return [InputSpec(port.name, port.shape, None if port.format.is_float else port.format.dtype) for port in ports]
@@ -45,7 +50,9 @@ def read_folder(path: Path) -> Folder:
         content = manifest_file.read_bytes()
     try:
         manifest = json.loads(content)
-        is_sound = isinstance(program, Program) and len(manifest["steps"]) == len(program.steps)
+        is_sound = isinstance(program, Program) and all(
+            step["output"]["value"] in program.value for step in manifest["steps"]
+        )
         is_sound &= manifest["generator"] == GENERATOR and manifest["name"] == file.stem
         is_sound &= manifest.keys() >= {"options", "sources", "files", "inputs", "outputs", "sizes", "notes"}
     except (ValueError, KeyError, TypeError):

@@ -6,6 +6,7 @@ import textwrap
 from qgen.emit.c_text import LINE_WIDTH
 
 _NOT_CODE = re.compile(r'"(?:[^"\\]|\\.)*"|/\*.*?(?:\*/|$)')
+_OUTDENTED = re.compile(r"[})]|case |default:")
 _INDENT = "    "
 
 
@@ -32,7 +33,7 @@ def lay_out(text: str, keep_blank_lines: bool = True) -> str:
             in_comment = "*/" not in line
         else:
             code = "" if line.startswith("extern") and line.endswith("{") else _NOT_CODE.sub("", line)
-            indent = _INDENT * max(depth - code.startswith(("}", ")")), 0)
+            indent = _INDENT * max(depth - bool(_OUTDENTED.match(code)), 0)
             lines += _wrapped_comment(indent, line) if line.startswith("/*") else _wrapped_code(indent, line)
             depth = max(depth + sum(map(code.count, "{(")) - sum(map(code.count, "})")), 0)
             in_comment = line.rfind("/*") > line.rfind("*/")

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any, TypeAlias
 
 from qgen.emit.sources import Sources
-from qgen.ir.plan import Call, Plan
+from qgen.ir.plan import Plan, Stage, stage_cycles
 from qgen.ir.program import Port
 from qgen.options import Options
 from qgen.version import __version__
@@ -24,52 +24,61 @@ def make_manifest(plan: Plan, sources: Sources, name: str, options: Options, has
         "options": asdict(options),
         "sources": hashes,
         "files": [*sources.files, f"{name}.json", f"{name}.qgen"],
-        "inputs": [_port(plan, port) for port in program.inputs],
-        "outputs": [_port(plan, port) for port in program.outputs],
+        "inputs": [_port(plan, port, plan.entry_offsets.get(port.value)) for port in program.inputs],
+        "outputs": [_port(plan, port, plan.exit_offsets[port.value]) for port in program.outputs],
+        "stream_row": plan.stream_row,
         "sizes": {
             "layers": len(program.steps),
             "macs": program.macs,
             "arena_bytes": plan.arena_bytes,
+            "arena_lower_bound": plan.least_arena_bytes,
+            "stack_bytes": plan.stack_bytes,
+            "cycles_estimate": plan.cycles,
             "state_bytes": sum(program.value[state.value].size for state in program.states),
             "weight_bytes": sources.table_bytes,
             "code_bytes_estimate": sources.code_bytes,
             "flash_bytes_estimate": sources.table_bytes + sources.code_bytes,
         },
-        "steps": [_step(plan, call, function) for call, function in zip(plan.calls, sources.functions, strict=True)],
+        "steps": [
+            _step(plan, stage, functions) for stage, functions in zip(plan.stages, sources.functions, strict=True)
+        ],
         "notes": [asdict(note) for note in program.notes],
     }
 
 
-def _port(plan: Plan, port: Port) -> Json:
+def _port(plan: Plan, port: Port, offset: int | None) -> Json:
     entry = {"name": port.name, "shape": port.shape, "count": port.count, "is_label": port.is_label}
-    entry |= _buffer(plan, port.value)
+    entry |= _buffer(plan, port.value, offset)
     if port.scales is not None and port.offsets is not None:
         entry |= {"scale": None, "zero_point": None, "scales": port.scales.tolist(), "offsets": port.offsets.tolist()}
     return entry
 
 
-def _buffer(plan: Plan, name: str) -> Json:
+def _buffer(plan: Plan, name: str, offset: int | None) -> Json:
     value = plan.program.value[name]
     return {
+        "value": name,
         "type": value.format.dtype,
         "scale": value.format.scale,
         "zero_point": value.format.zero_point,
-        "offset": plan.offsets[name],
+        "offset": offset,
         "bytes": value.size,
     }
 
 
-def _step(plan: Plan, call: Call, function: str) -> Json:
-    step = plan.program.steps[call.step]
+def _step(plan: Plan, stage: Stage, functions: list[str]) -> Json:
+    steps, kernels = [plan.program.steps[number] for number in stage.steps], stage.kernels.values()
     return {
-        "description": step.op.describe(),
-        "origins": step.origins,
-        "macs": step.op.macs,
-        "function": function,
-        "kernel": call.kernel.routine.template.removesuffix(".c.j2"),
-        "weight_bytes": call.kernel.table_bytes,
-        "cycles_estimate": call.kernel.cycles,
-        "inputs": [_buffer(plan, name) for name in step.inputs],
-        "output": _buffer(plan, step.output),
-        "scratch": None if call.scratch is None else {"offset": call.scratch, "bytes": call.kernel.scratch_bytes},
+        "description": " + ".join(step.op.describe() for step in steps),
+        "origins": list(dict.fromkeys(origin for step in steps for origin in step.origins)),
+        "macs": sum(step.op.macs for step in steps),
+        "functions": functions,
+        "kernels": [kernel.routine.template.removesuffix(".c.j2") for kernel in kernels],
+        "weight_bytes": sum(kernel.table_bytes for kernel in kernels),
+        "cycles_estimate": stage_cycles(stage.kernels, (*stage.moves, *stage.actions)),
+        "moves": [asdict(move) for move in stage.moves],
+        "inputs": [_buffer(plan, name, offset) for name, offset in stage.inputs.items()],
+        "output": _buffer(plan, steps[-1].output, stage.output),
+        "scratch": {"offset": stage.work[0], "bytes": stage.work[1]},
+        "live_bytes": stage.footprint,
     }

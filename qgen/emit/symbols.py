@@ -57,9 +57,13 @@ class Symbols:
 
     def table(self, table: Table, step: int | None) -> str:
         """A table that belongs to no step needs a name of its own."""
-        symbol = f"{self._prefix}_{table.name}" + ("" if step is None else f"_{step}")
-        entry = TableSymbol(symbol, table.values, step, f"{table.name}: {table.layout}")
-        return self._tables.setdefault((table.values.dtype.name, table.values.tobytes()), entry).symbol
+        content = (table.values.dtype.name, table.values.tobytes())
+        if content not in self._tables:
+            symbol = f"{self._prefix}_{table.name}" + ("" if step is None else f"_{step}")
+            self._uses[symbol] += 1  # the layers of a fused step have tables of the same names
+            symbol += f"_{self._uses[symbol]}" if self._uses[symbol] > 1 else ""
+            self._tables[content] = TableSymbol(symbol, table.values, step, f"{table.name}: {table.layout}")
+        return self._tables[content].symbol
 
     def function(self, kernel: Kernel, inputs: list[Value], output: Value) -> str:
         names = ["x"] if len(inputs) == 1 else [f"x{position}" for position in range(len(inputs))]

@@ -21,7 +21,8 @@ def bench(folder: Folder, build: Build) -> Json:
     if not all(map(np.array_equal, outputs, outputs_of(program, program.trace(sample)))):
         raise CheckFailedError(f"{folder.path}: the C differs from the reference. `qgen verify --on qemu` says where.")
     laps = measure_c(folder, build, "laps", sample).laps
-    shown = ("description", "origins", "kernel", "macs", "weight_bytes")
+    arena_bytes = folder.manifest["sizes"]["arena_bytes"]
+    shown = ("description", "origins", "kernels", "macs", "weight_bytes")
     return {
         "name": folder.name,
         "core": build.core,
@@ -31,8 +32,8 @@ def bench(folder: Folder, build: Build) -> Json:
         "instructions": whole.instructions,
         "cycles_estimate": whole.cycles,
         "flash_bytes": whole.flash_bytes,
-        "ram_bytes": whole.static_ram_bytes + whole.stack_bytes,
-        "arena_bytes": folder.manifest["sizes"]["arena_bytes"],
+        "ram_bytes": arena_bytes + whole.stack_bytes,
+        "arena_bytes": arena_bytes,
         "stack_bytes": whole.stack_bytes,
         "steps": [
             {key: step[key] for key in shown} | {"instructions": lap.instructions, "cycles_estimate": lap.cycles}

@@ -64,7 +64,7 @@ def measure_c(folder: Folder, build: Build, mode: Mode, sample: Sample) -> Measu
 
 def parse_output(folder: Folder, mode: Mode, output: bytes, count: int) -> list[Sample]:
     program = folder.program
-    names = [step.output for step in program.steps] if mode == "trace" else [port.value for port in program.outputs]
+    names = folder.step_outputs if mode == "trace" else [port.value for port in program.outputs]
     values = [program.value[name] for name in names]
     record = np.dtype([("", "float32" if mode == "real" else value.format.dtype, (value.count,)) for value in values])
     if len(output) != count * record.itemsize:
@@ -73,7 +73,7 @@ def parse_output(folder: Folder, mode: Mode, output: bytes, count: int) -> list[
 
 
 def _glue(folder: Folder, mode: Mode, stream: bool, is_checked: bool) -> str:
-    context = {"name": folder.name, "program": folder.program, "steps": folder.manifest["steps"]}
+    context = {"name": folder.name, "program": folder.program, "manifest": folder.manifest}
     return render("harness/glue.c.j2", mode=mode, stream=stream, is_checked=is_checked, **context)
 
 

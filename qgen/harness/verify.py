@@ -72,13 +72,11 @@ def verify_c(folder: Folder, build: Build, samples: Iterable[Sample] = (), strea
 def _first_wrong_step(
     folder: Folder, build: Build, inputs: list[Sample], labels: list[str], stream: bool
 ) -> Mismatch | None:
-    steps = folder.program.steps
+    steps, names = folder.manifest["steps"], folder.step_outputs
     if not steps:
         return None
-    expected = (
-        tuple(trace[step.output] for step in steps) for trace in reference_traces(folder.program, inputs, stream)
-    )
-    places = [(f"step {number}, {step.op.describe()}", number, step.origins) for number, step in enumerate(steps)]
+    expected = (tuple(trace[name] for name in names) for trace in reference_traces(folder.program, inputs, stream))
+    places = [(f"step {n}, {step['description']}", n, tuple(step["origins"])) for n, step in enumerate(steps)]
     return _first_difference(run_c(folder, build, "trace", inputs, stream), expected, labels, places)
 
 

@@ -1,13 +1,16 @@
 """Plan: which kernel runs on which rows, and where each buffer lies. It knows nothing of model files or records."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from qgen.ir.program import Program
 from qgen.ir.types import Array
 from qgen.ir.window import Sweep
 
 ARENA_ALIGNMENT = 4
+_FRAME_BYTES = 80  # of a function that calls kernels: saved registers, and arguments on the stack
+_TURN_CYCLES = 150  # to enter and leave a kernel once more
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,12 @@ class RowReads:
     sweep: Sweep
     elements: int  # in one row of the input
 
+    def span(self, first: int, last: int) -> tuple[int, int]:
+        """The elements that output rows first to last - 1 may read."""
+        sweep = self.sweep
+        top, bottom = sweep.start(first), sweep.start(last - 1) + sweep.extent
+        return min(max(top, 0), sweep.size) * self.elements, min(max(bottom, 0), sweep.size) * self.elements
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -49,12 +58,19 @@ class Rows:
 
     It works from top to bottom: once it has written anything of row y + in_flight, it reads nothing more for row y.
     With an `in_flight` of 0, all that a row needs is read before any of it is written.
+
+    A kernel whose rows have no elements accumulates: it must be given all its rows in order, keeps its sums in its
+    scratch meanwhile, and writes the whole output after the last row.
     """
 
     count: int
     elements: int  # in one row of the output
     reads: tuple[RowReads | None, ...]  # by input; None where any row may read any of it
     in_flight: int = 1
+
+    @property
+    def accumulates(self) -> bool:
+        return self.elements == 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +110,75 @@ class Call:
     rows: tuple[int, int] | None = None  # first and last, if not all
 
 
+@dataclass(frozen=True)
+class Move:
+    """Moves bytes within the arena. The two ranges may overlap."""
+
+    to: int
+    source: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Takes the next row of a streamed input from the caller."""
+
+    to: int
+
+
+Action: TypeAlias = Call | Move | Feed
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """What the C has as one step: a step of the program, or several that take turns a few rows at a time."""
+
+    steps: tuple[int, ...]  # only the last one's output outlasts the stage
+    actions: tuple[Action, ...]
+    inputs: Mapping[str, int]  # offsets, by value
+    output: int
+    work: tuple[int, int] = (0, 0)  # offset and size of the scratch and the row buffers
+    moves: tuple[Move, ...] = ()  # make room before it starts
+    footprint: int = 0  # bytes of the arena that are in use meanwhile
+
+    @property
+    def kernels(self) -> dict[int, Kernel]:
+        """By step, in order."""
+        kernels = {action.step: action.kernel for action in self.actions if isinstance(action, Call)}
+        return {step: kernels[step] for step in self.steps}
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A copy step that is in no stage needs none: its output and its inputs share their bytes."""
+
     program: Program
-    calls: tuple[Call, ...]
-    offsets: Mapping[str, int]  # by value, in bytes
+    stages: tuple[Stage, ...]
+    entry_offsets: Mapping[str, int]  # of the inputs and the states, by value
+    exit_offsets: Mapping[str, int]  # of the outputs
     arena_bytes: int
+    least_arena_bytes: int = 0  # a lower bound for these stages: the most that any one of them needs
+    stream_row: int | None = None  # elements in a row, if the first stage is fed its input by rows
+
+    @property
+    def cycles(self) -> int:
+        """Estimated."""
+        return sum(stage_cycles(stage.kernels, (*stage.moves, *stage.actions)) for stage in self.stages)
+
+    @property
+    def stack_bytes(self) -> int:
+        """A bound, for optimized builds."""
+        needs = (
+            _FRAME_BYTES * (1 + (len(stage.actions) > 1)) + kernel.stack_bytes
+            for stage in self.stages
+            for kernel in stage.kernels.values()
+        )
+        return max(needs, default=_FRAME_BYTES)
+
+
+def stage_cycles(kernels: Mapping[int, Kernel], actions: Sequence[Action]) -> int:
+    moved = sum(action.size for action in actions if isinstance(action, Move))
+    return sum(kernel.cycles for kernel in kernels.values()) + _TURN_CYCLES * (len(actions) - 1) + moved
 
 
 def aligned(size: int) -> int:

@@ -1,24 +1,69 @@
-"""Program to Plan: kernel choice, schedule and arena."""
+"""Program to Plan: kernel choice, schedule and arena. It is deterministic, and linear in the number of steps."""
 
-from qgen.ir.plan import Call, Plan
+from dataclasses import replace
+
+from qgen.errors import QgenError
+from qgen.ir.plan import Plan, aligned
 from qgen.ir.program import Program
 from qgen.options import Options
-from qgen.plan.choose import choose_kernels
-from qgen.plan.lifetimes import buffers_of, scratch_name
-from qgen.plan.place import place
+from qgen.plan.choose import choose_kernels, task_for
+from qgen.plan.grouping import group_steps
+from qgen.plan.liveness import Liveness, Span
+from qgen.plan.order import order_steps
+from qgen.plan.place import least_arena, place
+from qgen.plan.replay import replay
+from qgen.plan.streaming import input_stream
+from qgen.plan.views import find_views
+from qgen.targets.portable.accumulate import accumulating_kernel
+
+# The share of the arena that a plan must save to be worth 1% more cycles.
+_RAM_FOR_A_PERCENT = {"speed": 1.0, "balanced": 0.05, "size": 0.05, "ram": 0.0}
+_SIZES_TRIED = 8
 
 
-def make_plan(program: Program, options: Options) -> Plan:
-    kernels = choose_kernels(program, options)
-    offsets, size = place(buffers_of(program, kernels))
-    calls = tuple(
-        Call(
-            number,
-            kernel,
-            tuple(offsets[name] for name in step.inputs),
-            offsets[step.output],
-            offsets.get(scratch_name(number)),
+def make_plan(program: Program, options: Options, arena_budget: int = 0, stream_input: bool = False) -> Plan:
+    """With an `arena_budget`, the fastest plan within it, or else the smallest that there is."""
+    target, goal = options.target, options.optimize
+    kernels = choose_kernels(program, target, goal)
+    fuse_all = goal == "ram" or arena_budget > 0
+    stream = input_stream(program) if stream_input else None
+    tasks = [task_for(program, step, target, goal) for step in program.steps] if fuse_all or stream else []
+    accumulators = {number: kernel for number, task in enumerate(tasks) if (kernel := accumulating_kernel(task))}
+
+    # A view saves a copy, but it keeps a whole buffer alive for the sake of a part.
+    homes, needless = find_views(program)
+    schedules = []
+    for order in dict.fromkeys((tuple(range(len(program.steps))), tuple(order_steps(program)))):
+        for with_views in (True, False) if homes else (False,):
+            steps = [number for number in order if not (with_views and number in needless)]
+            life = Liveness(program, steps, homes if with_views else {}, stream.value if stream else None)
+            if stream and not life.is_alone(stream.value):
+                continue
+            if (spans := group_steps(life, kernels, accumulators, stream, fuse_all, arena_budget)) is not None:
+                schedules.append(
+                    (max(least_arena(life, spans), arena_budget), sum(s.draft.cycles for s in spans), life, spans)
+                )
+    if not schedules:
+        raise QgenError(
+            "--stream-input needs a model whose first layers read the input from top to bottom, and this one begins "
+            f"with: {program.steps[0].op.describe()}. For a channels-first image, add --io-layout nhwc."
         )
-        for number, (step, kernel) in enumerate(zip(program.steps, kernels, strict=True))
-    )
-    return Plan(program, calls, {value.name: offsets[value.name] for value in program.values}, size)
+    *_, life, spans = min(schedules, key=lambda schedule: schedule[:2])
+    plan = replace(_best_size(life, spans, goal, arena_budget), stream_row=stream.row if stream else None)
+    replay(plan)
+    return plan
+
+
+def _best_size(life: Liveness, spans: list[Span], goal: str, arena_budget: int) -> Plan:
+    """A little more RAM than the least can save the moves that the least one needs."""
+    least = least_arena(life, spans)
+    most = max(arena_budget // 4 * 4, least) if arena_budget else least_arena(life, spans, overlap=False)
+    plans = []
+    for size in dict.fromkeys(least + aligned((most - least) * k // _SIZES_TRIED) for k in range(_SIZES_TRIED + 1)):
+        plans.append(place(life, spans, size))
+        if not any(stage.moves for stage in plans[-1].stages):
+            break
+    if arena_budget:
+        return min(plans, key=lambda plan: plan.cycles)
+    price = 100 * _RAM_FOR_A_PERCENT[goal] / max(plans[0].cycles, 1)
+    return min(plans, key=lambda plan: plan.arena_bytes / least + price * plan.cycles)

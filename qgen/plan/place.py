@@ -1,19 +1,143 @@
-"""Gives each buffer its offset in the arena."""
+"""Gives each buffer its offset, stage by stage, in an arena of a given size.
 
-from qgen.plan.lifetimes import Buffer
+An output that overlaps its input has to begin before it, so a chain of them drifts toward the arena's start. Moving a
+buffer back up makes any size possible down to the largest footprint. A beam search looks for the fewest bytes moved.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from qgen.ir.plan import Move, Plan, Stage
+from qgen.plan.liveness import Liveness, Span
+
+_BEAM_WIDTH = 12
+
+_Offsets: TypeAlias = Mapping[str, int]
+_Gap: TypeAlias = tuple[int, int]
 
 
-def place(buffers: list[Buffer]) -> tuple[dict[str, int], int]:
-    """The offsets and the arena's size. Largest first, each goes to the lowest place that is free all its life."""
-    offsets: dict[str, int] = {}
-    in_use: dict[int, list[Buffer]] = {}
-    for buffer in sorted(buffers, key=lambda buffer: (-buffer.size, buffer.first)):
-        life = range(buffer.first, buffer.last + 1)
-        offset = 0
-        for start, size in sorted({(offsets[o.name], o.size) for step in life for o in in_use.get(step, ())}):
-            if start < offset + buffer.size:
-                offset = max(offset, start + size)
-        offsets[buffer.name] = offset
-        for step in life:
-            in_use.setdefault(step, []).append(buffer)
-    return offsets, max(offsets[buffer.name] + buffer.size for buffer in buffers)
+@dataclass(frozen=True)
+class _Choice:
+    """One way to place a stage, after one way to place those before it."""
+
+    moved: int  # bytes, so far
+    offsets: _Offsets  # of the buffers that are live during the stage, but for the states
+    work: int = 0
+    moves: tuple[Move, ...] = ()
+    earlier: "_Choice | None" = None
+
+
+def place(life: Liveness, spans: Sequence[Span], arena_bytes: int) -> Plan:
+    return _Placer(life, arena_bytes).plan(spans)
+
+
+def least_arena(life: Liveness, spans: Sequence[Span], overlap: bool = True) -> int:
+    return max([life.entry_bytes, *(life.footprint(span, overlap) for span in spans)])
+
+
+class _Placer:
+    def __init__(self, life: Liveness, arena_bytes: int) -> None:
+        self._life, self._top = life, arena_bytes
+        self._states = self._packed(life.states, 0)  # they never move
+        self._floor = sum(map(life.size, life.states))
+
+    def plan(self, spans: Sequence[Span]) -> Plan:
+        life, entries = self._life, self._life.entries
+        high = self._top - sum(map(life.size, entries))
+        beam = [_Choice(0, self._packed(names, at)) for at in (high, self._floor) for names in (entries, entries[::-1])]
+        for span in spans:
+            beam = self._best([choice for earlier in beam for choice in self._choices(earlier, span)], span)
+
+        choices = [beam[0]]
+        while choices[-1].earlier:
+            choices.append(choices[-1].earlier)
+        start, *choices = reversed(choices)
+        program = life.program
+        given = [port.value for port in program.inputs if port.value != life.streamed] + life.states
+        stages = tuple(self._stage(span, choice) for span, choice in zip(spans, choices, strict=True))
+        outputs = self._located([port.value for port in program.outputs], beam[0])
+        return Plan(program, stages, self._located(given, start), outputs, self._top, least_arena(life, spans))
+
+    def _stage(self, span: Span, choice: _Choice) -> Stage:
+        offsets = self._located([*span.draft.inputs, span.draft.output], choice)
+        stage = span.draft.placed(self._life.program, offsets, choice.work)
+        return replace(stage, moves=choice.moves, footprint=self._life.footprint(span))
+
+    def _located(self, values: Sequence[str], choice: _Choice) -> dict[str, int]:
+        buffers, homes = {**self._states, **choice.offsets}, map(self._life.home, values)
+        return {value: buffers[home.buffer] + home.offset for value, home in zip(values, homes, strict=True)}
+
+    def _best(self, choices: list[_Choice], span: Span) -> list[_Choice]:
+        """Of those that have moved least, the ones that leave the widest gap come first."""
+
+        def rank(choice: _Choice) -> tuple[int, int, int]:
+            live = self._live(choice, span.last + 1)
+            return choice.moved, -max(end - start for start, end in self._gaps(live)), -sum(live.values())
+
+        distinct: dict[frozenset[tuple[str, int]], _Choice] = {}
+        for choice in sorted(choices, key=rank):
+            distinct.setdefault(frozenset(self._live(choice, span.last + 1).items()), choice)
+        return list(distinct.values())[:_BEAM_WIDTH]
+
+    def _live(self, choice: _Choice, position: int) -> dict[str, int]:
+        return {name: offset for name, offset in choice.offsets.items() if self._life.dies[name] >= position}
+
+    def _choices(self, earlier: _Choice, span: Span) -> list[_Choice]:
+        live = self._live(earlier, span.first)
+        found = [_Choice(earlier.moved, offsets, work, (), earlier) for offsets, work in self._fits(live, span)]
+        for layout in () if found else self._rearrangements(live, span):
+            # Buffers keep their order, so going down lowest first and up highest first overwrites nothing.
+            down = sorted((name for name in live if layout[name] < live[name]), key=live.__getitem__)
+            up = sorted((name for name in live if layout[name] > live[name]), key=live.__getitem__, reverse=True)
+            moves = tuple(Move(layout[name], live[name], self._life.size(name)) for name in down + up)
+            moved = earlier.moved + sum(move.size for move in moves)
+            found += [_Choice(moved, offsets, work, moves, earlier) for offsets, work in self._fits(layout, span)]
+        return found
+
+    def _rearrangements(self, live: _Offsets, span: Span) -> Iterator[_Offsets]:
+        """One input slid up as far as it goes; or everything packed to both ends, with the one gap in some place."""
+        size, names = self._life.size, sorted(live, key=live.__getitem__)
+        leads = self._life.leads(span)
+        for name in leads:
+            ceiling = min((offset for offset in live.values() if offset > live[name]), default=self._top)
+            yield {**live, name: ceiling - size(name)}
+        for split in sorted({0, len(names), *map(names.index, leads)}):
+            upper = names[split:]
+            yield self._packed(names[:split], self._floor) | self._packed(upper, self._top - sum(map(size, upper)))
+
+    def _fits(self, live: _Offsets, span: Span) -> Iterator[tuple[_Offsets, int]]:
+        """Places for the output and the work area among the live buffers."""
+        life, work_bytes = self._life, span.draft.work_bytes
+        output, leads = life.new_buffer(span), life.leads(span)
+        layouts = [live]
+        if output is not None:
+            size = life.size(output)
+            starts = {at for start, end in self._gaps(live) if end - start >= size for at in (start, end - size)}
+            for name, lead in leads.items():
+                # The free bytes below this input and those above it, with the input itself between them.
+                others = {other: offset for other, offset in live.items() if other != name}
+                start, end = next(gap for gap in self._gaps(others) if gap[0] <= live[name] < gap[1])
+                highest = min(live[name] - lead, end - size)
+                starts.update(at for at in (start, start + work_bytes, highest) if start <= at <= highest)
+            layouts = [{**live, output: start} for start in sorted(starts)]
+        for layout in layouts:
+            for start, end in self._gaps(layout):
+                if end - start >= work_bytes:
+                    yield layout, start
+                    break
+
+    def _gaps(self, offsets: _Offsets) -> Iterator[_Gap]:
+        """The last one may be empty."""
+        free = self._floor
+        for name in sorted(offsets, key=offsets.__getitem__):
+            if offsets[name] > free:
+                yield free, offsets[name]
+            free = max(free, offsets[name] + self._life.size(name))
+        yield free, self._top
+
+    def _packed(self, names: Sequence[str], start: int) -> dict[str, int]:
+        offsets = {}
+        for name in names:
+            offsets[name], start = start, start + self._life.size(name)
+        return offsets

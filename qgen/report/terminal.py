@@ -12,11 +12,12 @@ def show_summary(manifest: _Json) -> None:
     sizes, options = manifest["sizes"], manifest["options"]
     line(f"{manifest['name']}: {options['target']}, optimized for {options['optimize']}", "bold")
     code = f"{sizes['weight_bytes']:,} of constants, and code estimated at {sizes['code_bytes_estimate']:,}"
+    ram = "{arena_bytes:,} bytes of arena (lower bound {arena_lower_bound:,}), and at most {stack_bytes:,} of stack"
     facts(
         [
             ("Layers", f"{sizes['layers']}, with {sizes['macs']:,} MACs"),
             ("Flash", f"about {sizes['flash_bytes_estimate']:,} bytes: {code}"),
-            ("RAM", f"{sizes['arena_bytes']:,} bytes of arena"),
+            ("RAM", ram.format(**sizes)),
             *(("Input", _port(port)) for port in manifest["inputs"]),
             *(("Output", _port(port)) for port in manifest["outputs"]),
             *(("Note", note["text"]) for note in manifest["notes"] if note["topic"] == "summary"),
@@ -86,7 +87,7 @@ def _show_folder(manifest: _Json) -> None:
             (
                 n,
                 step["description"],
-                step["kernel"],
+                ", ".join(step["kernels"]),
                 step["output"]["offset"],
                 step["output"]["bytes"],
                 ", ".join(step["origins"]),
@@ -135,7 +136,7 @@ def _show_node(found: _Json) -> None:
     line(f"Node {found['node']!r}", "bold")
     rows = [("Note", text) for text in found["notes"]]
     for step in found["steps"]:
-        rows.append((f"Step {step['step']}", f"{step['description']}, in {step['function']}()"))
+        rows.append((f"Step {step['step']}", f"{step['description']}, in {', '.join(step['functions'])}"))
         rows += [("  reads", _format(buffer)) for buffer in step["inputs"]] + [("  writes", _format(step["output"]))]
     facts(rows)
 

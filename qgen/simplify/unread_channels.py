@@ -28,7 +28,8 @@ def drop_unread_channels(program: Program) -> Program:
         if not isinstance(layer, Convolve) or layer.groups > 1:
             continue
         channels = layer.output_channels
-        carriers, mixers = [step], []
+        carriers = [step]
+        mixers: list[Step] = []
         for carrier in carriers:
             for reader in readers[carrier.output]:
                 (carriers if _carries(ops[reader], channels) else mixers).append(reader)

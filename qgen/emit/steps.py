@@ -1,0 +1,115 @@
+"""Turns each stage of a Plan into the pieces of C that run it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.emit.c_text import literal
+from qgen.emit.symbols import Symbols
+from qgen.ir.plan import Call, Feed, Move, Plan, Stage, Table
+
+_FEED_CASE, _MOVE_CASE, _FIRST_STEP_CASE = 0, 1, 2
+
+
+@dataclass(frozen=True)
+class CallText:
+    comments: list[str]
+    function: str
+    arguments: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.function}({', '.join(self.arguments)})"
+
+
+@dataclass(frozen=True)
+class Turns:
+    """A fused stage's schedule. A row of `table` is: the case, first and last row, the output, and each input."""
+
+    table: str
+    type: str
+    count: int
+    width: int
+    cases: dict[int, CallText]
+    has_moves: bool
+    feeds: str | None  # for a streamed input, the table of the turn at which each row's work begins
+
+
+@dataclass(frozen=True)
+class StepText:
+    moves: tuple[Move, ...]
+    calls: list[CallText]
+    turns: Turns | None
+
+
+def pointer(offset: int, dtype: str) -> str:
+    return f"&arena->{dtype}[{offset // np.dtype(dtype).itemsize}]"
+
+
+class StepWriter:
+    def __init__(self, plan: Plan, symbols: Symbols) -> None:
+        self._program, self._symbols = plan.program, symbols
+        self._notes: dict[str, list[str]] = {}
+        for note in plan.program.notes:
+            for node in note.nodes if note.topic == "structure" else ():
+                self._notes.setdefault(node, []).append(note.text)
+
+    def write(self, number: int, stage: Stage) -> StepText:
+        calls = {action.step: action for action in stage.actions if isinstance(action, Call)}
+        is_fused = len(stage.actions) > 1
+        texts = [self._call(calls[step], number, is_fused) for step in stage.steps]
+        return StepText(stage.moves, texts, self._turns(number, stage, texts) if is_fused else None)
+
+    def _call(self, call: Call, number: int, is_fused: bool) -> CallText:
+        step, kernel = self._program.steps[call.step], call.kernel
+        inputs, output = [self._program.value[name] for name in step.inputs], self._program.value[step.output]
+        types = [value.format.dtype for value in (*inputs, output)]
+        if is_fused:
+            columns = [*range(4, 4 + len(inputs)), 3]
+            buffers = [f"&arena->{dtype}[turn[{column}]]" for dtype, column in zip(types, columns, strict=True)]
+            rows = ["turn[1]", "turn[2]"]
+        else:
+            buffers = list(map(pointer, (*call.inputs, call.output), types))
+            rows = list(map(str, call.rows or (0, kernel.rows.count))) if kernel.rows else []
+        arguments = [
+            *buffers,
+            *(self._symbols.table(table, number) for table in kernel.tables),
+            *map(literal, kernel.scalars.values()),
+            *([] if call.scratch is None else [pointer(call.scratch, kernel.scratch_type)]),
+            *rows,
+        ]
+        comments = [f"{step.op.describe()}; output {output.format}"]
+        for origin in step.origins:
+            notes = "; ".join(dict.fromkeys(self._notes.get(origin, ())))
+            comments.append(f"from '{origin}'" + (f": {notes}" if notes else ""))
+        return CallText(comments, self._symbols.function(kernel, inputs, output), arguments)
+
+    def _turns(self, number: int, stage: Stage, calls: list[CallText]) -> Turns:
+        cases = {step: case for case, step in enumerate(stage.steps, _FIRST_STEP_CASE)}
+        rows = [self._turn(action, cases) for action in stage.actions]
+        width = max(5, *map(len, rows))
+        values = np.array([row + [0] * (width - len(row)) for row in rows])
+        values = values.astype(np.uint16 if values.max() <= np.iinfo(np.uint16).max else np.int32)
+        table = self._symbols.table(Table("turns", values, "[turn][case, first row, last row, output, inputs]"), number)
+
+        feeds = [turn for turn, action in enumerate(stage.actions) if isinstance(action, Feed)]
+        starts = Table("row_turns", np.array([0, *feeds[1:], len(rows)], np.int32), "[input row]")
+        return Turns(
+            table,
+            f"{values.dtype.name}_t",
+            len(rows),
+            width,
+            dict(zip(cases.values(), calls, strict=True)),
+            any(isinstance(action, Move) for action in stage.actions),
+            self._symbols.table(starts, number) if feeds else None,
+        )
+
+    def _turn(self, action: Call | Move | Feed, cases: dict[int, int]) -> list[int]:
+        """Pointers count elements, but those of a move or a feed count bytes."""
+        if isinstance(action, Feed):
+            return [_FEED_CASE, 0, 0, action.to]
+        if isinstance(action, Move):
+            return [_MOVE_CASE, 0, action.size, action.to, action.source]
+        step = self._program.steps[action.step]
+        buffers = zip((action.output, *action.inputs), (step.output, *step.inputs), strict=True)
+        pointers = [offset // self._program.value[name].format.itemsize for offset, name in buffers]
+        return [cases[action.step], *(action.rows or (0, 0)), *pointers]

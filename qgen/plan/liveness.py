@@ -1,0 +1,82 @@
+"""Which buffers are live at each point of a schedule, and how much RAM a stage therefore needs."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from qgen.ir.plan import aligned
+from qgen.ir.program import Program
+from qgen.plan.draft import Draft
+from qgen.plan.views import Home
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """A stage that stands for positions `first` to `last` of the schedule."""
+
+    first: int
+    last: int
+    draft: Draft
+
+
+class Liveness:
+    """A buffer is named after the value that fills it. A streamed input has none."""
+
+    def __init__(self, program: Program, order: Sequence[int], homes: Mapping[str, Home], streamed: str | None) -> None:
+        self.program = program
+        self.order = order
+        self.streamed = streamed
+        self._homes = homes
+        self._shared = homes.keys() | {home.buffer for home in homes.values()}
+        self.states = [state.value for state in program.states]
+        inputs = [self.home(port.value).buffer for port in program.inputs if port.value != streamed]
+        self.entries = list(dict.fromkeys(inputs))
+
+        self.born = dict.fromkeys(self.states + self.entries, -1)
+        self.dies = dict(self.born) | ({streamed: -1} if streamed else {})
+        for position, number in enumerate(order):
+            step = program.steps[number]
+            self.born.setdefault(self.home(step.output).buffer, position)
+            self.dies.update({self.home(name).buffer: position for name in (*step.inputs, step.output)})
+        for name in (*self.states, *(port.value for port in program.outputs)):
+            self.dies[self.home(name).buffer] = len(order)
+
+        changes = [0] * (len(order) + 2)
+        for name, born in self.born.items():
+            changes[born + 1] += self.size(name)
+            changes[self.dies[name] + 1] -= self.size(name)
+        self._bytes_before = list(itertools.accumulate(changes))
+
+    def home(self, value: str) -> Home:
+        return self._homes.get(value, Home(value, 0))
+
+    def size(self, buffer: str) -> int:
+        return aligned(self.program.value[buffer].size)
+
+    def is_alone(self, value: str) -> bool:
+        """Whether no other value shares its buffer."""
+        return value not in self._shared
+
+    def bytes_before(self, position: int) -> int:
+        return self._bytes_before[position]
+
+    @property
+    def entry_bytes(self) -> int:
+        return sum(map(self.size, self.states + self.entries))
+
+    def new_buffer(self, span: Span) -> str | None:
+        """The buffer for the stage's output, unless that is there already."""
+        buffer = self.home(span.draft.output).buffer
+        return buffer if self.born[buffer] >= span.first else None
+
+    def leads(self, span: Span) -> dict[str, int]:
+        """Those of the stage's leads whose inputs nothing needs afterwards."""
+        leads = span.draft.leads.items() if self.is_alone(span.draft.output) else ()
+        return {name: lead for name, lead in leads if self.is_alone(name) and self.dies[name] <= span.last}
+
+    def footprint(self, span: Span, overlap: bool = True) -> int:
+        buffer = self.new_buffer(span)
+        size = 0 if buffer is None else self.size(buffer)
+        leads = self.leads(span) if overlap else {}
+        growth = min([size, *(max(lead, size - self.size(name)) for name, lead in leads.items())])
+        return self.bytes_before(span.first) + span.draft.work_bytes + growth
