@@ -1,8 +1,15 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+EXAMPLE := examples/fashion
 
-.PHONY: test lint descriptors
+.PHONY: demo test lint descriptors benchmarks compare
+
+demo: $(VENV)/.run
+	$(BIN)/qgen generate $(EXAMPLE)/model.onnx --record $(EXAMPLE)/record.txt --name fashion --target cortex-m4 -o build/fashion
+	$(BIN)/qgen verify build/fashion --data $(EXAMPLE)/test.npy --labels $(EXAMPLE)/labels.npy --model $(EXAMPLE)/model.onnx
+	$(CC) -std=c99 -O2 -I build/fashion build/fashion/*.c $(EXAMPLE)/main.c -o build/classify
+	build/classify $(EXAMPLE)/images/*.pgm
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto $(PYTEST_FLAGS)
@@ -17,6 +24,12 @@ descriptors: $(VENV)/.dev
 	for schema in proto/*.proto; do \
 	  $(BIN)/python -m grpc_tools.protoc -I proto --descriptor_set_out=$${schema%.proto}.desc $$schema || exit; \
 	done
+
+benchmarks: $(VENV)/.dev
+	$(BIN)/python -m benchmarks update
+
+compare: $(VENV)/.dev
+	$(BIN)/python -m benchmarks compare
 
 $(VENV)/.run: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,38 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from qgen.ir.walk import Walk
+from tests.models import Net, check, descriptions
+
+
+def test_reshaping_operators(tmp_path):
+    net = Net()
+    x = net.input("batch", 2, 3, 4)
+    shape = net.Concat(net.Unsqueeze(net.Gather(net.Shape(x), 0), [0]), [-1, 2], axis=0)
+    outputs = [
+        net.Reshape(x, shape),
+        net.Reshape(net.Transpose(x), [0, -1]),
+        net.Flatten(net.Transpose(x, perm=[0, 2, 3, 1]), axis=-1),
+        net.Squeeze(net.Unsqueeze(x, [-1, 2])),
+        net.Cast(net.Dropout(net.Identity(x)), to=1),
+    ]
+    check(net, tmp_path, *outputs, min_sqnr=40)
+
+
+def test_transposes_that_cancel_cost_nothing(tmp_path):
+    net = Net()
+    turned = net.Transpose(net.Transpose(net.input(1, 3, 8), perm=[2, 0, 1]), perm=[1, 2, 0])
+    net.MatMul(turned, net.normal(8, 2))
+    assert descriptions(check(net, tmp_path, build=None)) == ["dense 3x8 -> 3x2"]
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=4), st.integers(0, 1000))
+def test_a_walk_visits_exactly_the_positions_that_it_was_made_from(shape, seed):
+    random = np.random.default_rng(seed)
+    index = np.arange(np.prod(shape)).reshape(shape).transpose(random.permutation(len(shape)))
+    picked = index.take(random.integers(0, index.shape[0], 5), axis=0)
+    for positions in (index, picked):
+        walk = Walk.through(np.arange(positions.size), positions)
+        np.testing.assert_array_equal(walk.indices(), [np.arange(positions.size), positions.ravel()])
+    assert len(Walk.through(index).loops) <= len(shape)

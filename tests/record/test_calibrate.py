@@ -1,0 +1,47 @@
+import pytest
+
+import qgen
+from qgen.record.read import read_record
+from tests.models import Net
+from tests.records import entry, write_record
+
+
+def residual_net(named):
+    net = Net()
+
+    def name(text):
+        return text if named else ""
+
+    stem = net.Conv(net.input(1, 2, 8, 8), net.normal(4, 2, 3, 3), pads=[1] * 4, name=name("stem"))
+    stem = net.Relu(net.Mul(stem, net.normal(4, 1, 1), name=name("gain")), name=name("relu"))
+    branch = net.Conv(net.MaxPool(stem, kernel_shape=[3, 3], pads=[1] * 4), net.normal(4, 4, 1, 1), name=name("branch"))
+    pooled = net.GlobalAveragePool(net.Add(stem, branch, name=name("add")), name=name("pool"))
+    scores = net.Gemm(net.Flatten(pooled), net.normal(4, 3), name=name("head"), outputs=["head:0"])
+    return net, (scores, net.Gemm(scores, net.normal(3, 3), name=name("tail"), outputs=["tail"]))
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_written_record_gives_the_same_program_as_the_data(tmp_path, named):
+    net, outputs = residual_net(named)
+    path, samples = net.save(tmp_path, *outputs), net.samples()
+    qgen.calibrate(path, samples, tmp_path / "record.txt")
+    qgen.generate(path, tmp_path / "direct", calib=samples)
+    qgen.generate(path, tmp_path / "recorded", record=tmp_path / "record.txt")
+    for file in ("model.qgen", "model.c", "model_weights.c", "model.h"):
+        assert (tmp_path / "direct" / file).read_bytes() == (tmp_path / "recorded" / file).read_bytes()
+
+
+def test_open_tensors_and_outputs_get_entries(tmp_path):
+    net, _ = residual_net(named=True)
+    last = net.Softmax("tail", name="softmax", outputs=["probabilities"])
+    qgen.calibrate(net.save(tmp_path, last), net.samples(), tmp_path / "record.txt")
+    keys = {entry.key for entry in read_record(tmp_path / "record.txt").entries}
+    assert keys >= {"stem", "branch", "add:0", "add:1", "pool:0", "head", "tail", "probabilities"}
+
+
+def test_data_fills_in_what_a_record_leaves_open_and_changes_nothing_else(tmp_path):
+    net, outputs = residual_net(named=True)
+    record = write_record(tmp_path, entry("stem", scale_d=0.03125, offset_d=5))
+    model = qgen.generate(net.save(tmp_path, outputs[1]), tmp_path / "out", record=record, calib=net.samples())
+    assert (model.manifest["inputs"][0]["scale"], model.manifest["inputs"][0]["zero_point"]) == (0.03125, 5)
+    assert [step["output"]["type"] for step in model.manifest["steps"]][-2:] == ["int8", "int16"]
