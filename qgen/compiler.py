@@ -19,6 +19,7 @@ from qgen.record.bind import bind_record
 from qgen.record.collect import entries_for
 from qgen.record.entry import Entry, Record
 from qgen.rewrite import rewrite
+from qgen.simplify import simplify
 
 
 def to_program(graph: Graph, record: Record | None, samples: Samples | None, options: Options) -> Program:
@@ -26,7 +27,7 @@ def to_program(graph: Graph, record: Record | None, samples: Samples | None, opt
         graph = bind_record(graph, record, has_data=samples is not None)
     graph = rewrite(graph)
     graph = complete_without_data(graph, record) if samples is None else calibrate_graph(graph, samples)
-    return lower(graph, BoundaryTypes(options.input_type, options.output_type))
+    return simplify(lower(graph, BoundaryTypes(options.input_type, options.output_type)))
 
 
 def to_files(program: Program, name: str, options: Options, hashes: Mapping[str, Any]) -> dict[str, bytes]:

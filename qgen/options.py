@@ -19,6 +19,7 @@ TARGET_FAMILIES = {
     "rv32imc": ("portable",),
 }
 GOALS = ("balanced", "speed", "size", "ram")
+IO_LAYOUTS = ("source", "nhwc")
 INPUT_TYPES = ("int8", "uint8", "int16", "float32")
 OUTPUT_TYPES = ("int8", "uint8", "int16", "int32", "float32")
 
@@ -31,10 +32,13 @@ class Options:
     output_type: str | None = None
     input_shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     outputs: tuple[str, ...] = ()
+    states: Mapping[str, str] = field(default_factory=dict)
+    io_layout: str = "source"
 
     def __post_init__(self) -> None:
         check_choice("target", self.target, tuple(TARGET_FAMILIES))
         check_choice("optimize", self.optimize, GOALS)
+        check_choice("io_layout", self.io_layout, IO_LAYOUTS)
         check_choice("input_type", self.input_type or INPUT_TYPES[0], INPUT_TYPES)
         check_choice("output_type", self.output_type or OUTPUT_TYPES[0], OUTPUT_TYPES)
 

@@ -16,7 +16,7 @@ from qgen.files import write_file
 from qgen.frontend import Model, ReadOptions, read_model
 from qgen.frontend.model import sha256
 from qgen.ir.graph import Graph
-from qgen.options import Options
+from qgen.options import IO_LAYOUTS, Options, check_choice
 from qgen.record.read import read_record
 from qgen.record.write import format_record
 
@@ -36,11 +36,15 @@ def generate(
     output_type: str | None = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     outputs: Sequence[str] = (),
+    states: Mapping[str, str] | None = None,
+    io_layout: str = "source",
     data_options: DataOptions | None = None,
 ) -> GeneratedModel:
     """Compile `model` into the folder `output`."""
-    reading = _read_options(input_shapes, outputs)
-    options = Options(target, optimize, input_type, output_type, reading.input_shapes, reading.outputs)
+    reading = _read_options(input_shapes, outputs, states, io_layout)
+    options = Options(
+        target, optimize, input_type, output_type, reading.input_shapes, reading.outputs, reading.states, io_layout
+    )
     name = model_name(name, Path(model).stem)
     source = read_model(Path(model), reading)
     graph = source.graph()
@@ -59,19 +63,32 @@ def calibrate(
     *,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
     outputs: Sequence[str] = (),
+    states: Mapping[str, str] | None = None,
+    io_layout: str = "source",
     data_options: DataOptions | None = None,
 ) -> Json:
     """Measure ranges on `calib`, and write the record `output`, with which `generate` needs no data."""
-    graph = read_model(Path(model), _read_options(input_shapes, outputs)).graph()
+    graph = read_model(Path(model), _read_options(input_shapes, outputs, states, io_layout)).graph()
     samples = _read_calibration(calib, graph, data_options)
     entries = compiler.to_record(graph, samples)
     write_file(Path(output), format_record(entries).encode())
     return {"record": str(output), "entries": len(entries), "samples": len(samples)}
 
 
-def _read_options(input_shapes: Mapping[str, Sequence[int]] | None, outputs: Sequence[str]) -> ReadOptions:
+def _read_options(
+    input_shapes: Mapping[str, Sequence[int]] | None,
+    outputs: Sequence[str],
+    states: Mapping[str, str] | None,
+    io_layout: str,
+) -> ReadOptions:
+    check_choice("io_layout", io_layout, IO_LAYOUTS)
     shapes = {name: tuple(map(int, shape)) for name, shape in sorted((input_shapes or {}).items())}
-    return ReadOptions(shapes, (outputs,) if isinstance(outputs, str) else tuple(outputs))
+    return ReadOptions(
+        shapes,
+        (outputs,) if isinstance(outputs, str) else tuple(outputs),
+        dict(sorted((states or {}).items())),
+        io_layout,
+    )
 
 
 def _read_calibration(calib: DataSource, graph: Graph, options: DataOptions | None) -> Samples:

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -11,11 +12,11 @@ from qgen.cli.shared_options import PATH, model_options
 @click.option("--explain", "node", metavar="NODE", help="In a generated folder: where this source node ended up.")
 @model_options
 @reported
-def command(file: Path, node: str | None, input_shapes: dict[str, list[int]], outputs: tuple[str, ...]) -> Outcome:
+def command(file: Path, node: str | None, input_shapes: dict[str, list[int]], **others: Any) -> Outcome:
     """Show a model, a record or a generated folder."""
     from qgen.api.inspect import describe, explain
     from qgen.frontend import ReadOptions
     from qgen.report.terminal import show_inspection
 
-    options = ReadOptions({name: tuple(shape) for name, shape in input_shapes.items()}, outputs)
+    options = ReadOptions({name: tuple(shape) for name, shape in input_shapes.items()}, **others)
     return (describe(file, options) if node is None else explain(file, node)), show_inspection

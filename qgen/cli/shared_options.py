@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from qgen.options import TARGET_FAMILIES
+from qgen.options import IO_LAYOUTS, TARGET_FAMILIES
 
 PATH = click.Path(path_type=Path, readable=False)
 
@@ -27,6 +27,16 @@ def _parse_shapes(_context: click.Context, _option: click.Parameter, texts: tupl
             raise click.BadParameter(f"{text!r} is not of the form NAME=1x3x96x96")
         shapes[name] = [int(size) for size in sizes.split("x")]
     return shapes
+
+
+def _parse_states(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    states: dict[str, str] = {}
+    for text in texts:
+        read, _, written = text.partition("=")
+        if not read or not written or read in states:
+            raise click.BadParameter(f"{text!r} is not of the form IN=OUT, with an input that is named only once")
+        states[read] = written
+    return states
 
 
 def _parse_names(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -58,6 +68,21 @@ model_options = _stacked(
     ),
     click.option(
         "--outputs", multiple=True, metavar="NAME,...", callback=_parse_names, help="Cut the graph at these tensors."
+    ),
+    click.option(
+        "--state",
+        "states",
+        multiple=True,
+        metavar="IN=OUT",
+        callback=_parse_states,
+        help="Keep an ONNX output in the arena, as this input of the next call.",
+    ),
+    click.option(
+        "--io-layout",
+        type=click.Choice(IO_LAYOUTS),
+        default="source",
+        show_default=True,
+        help="nhwc puts the channels of an NCHW model's images last.",
     ),
 )
 

@@ -29,6 +29,8 @@ class Problem:
 class ReadOptions:
     input_shapes: Mapping[str, Shape] = field(default_factory=dict)  # pins dynamic axes
     outputs: tuple[str, ...] = ()  # cuts the graph at these tensors
+    states: Mapping[str, str] = field(default_factory=dict)  # for an input, the output that it carries on
+    io_layout: str = "source"
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,10 @@ class ShapeError(Exception):
 class Op(ABC):
     """An operator with one output. It holds its own constants, so a rewrite never changes another node's."""
 
-    keeps_format: ClassVar[bool] = False  # each output element is one of the input's
+    keeps_format: ClassVar[bool] = False  # each output element is one of its inputs', or padding
+    gives_labels: ClassVar[bool] = False  # its output holds exact integers
+    reads_wide: ClassVar[bool] = False  # gains nothing from 8-bit inputs, so calibration leaves them open
+    state_format: ClassVar[Format | None] = None  # of its output, where that is a recurrent layer's state
     takes_clamp: ClassVar[bool] = False  # can apply `Node.clamp` at no cost
 
     @abstractmethod
@@ -155,7 +158,7 @@ class Site(Protocol):
     arithmetic: Arithmetic
 
     def input(self, position: int = 0) -> View:
-        """The input in the format at which this node reads it: int8 or int16, or a label's int32."""
+        """The input in the format at which this node reads it: int8 or int16, or int32 if it only picks or labels."""
 
     def output_format(self, proven: Interval, tight: bool = False) -> Format:
         """The output's format. If it is open, a wide one over `proven`; `tight` says that real values fill that."""
@@ -163,8 +166,16 @@ class Site(Protocol):
     def output_limits(self, output: Format) -> tuple[int, int]:
         """The codes to clamp the output to."""
 
-    def emit(self, op: IntegerOp, inputs: list[View], shape: Shape, output: Format, clamped: bool = False) -> View:
-        """Add a step that reads the values behind `inputs`. With `clamped`, it keeps to `output_limits`."""
+    def emit(
+        self,
+        op: IntegerOp,
+        inputs: list[View],
+        shape: Shape,
+        output: Format,
+        clamped: bool = False,
+        limits: tuple[int, int] | None = None,
+    ) -> View:
+        """Add a step on the values behind `inputs`. It keeps to `limits`, or if `clamped` to `output_limits`."""
 
     def contiguous(self, view: View) -> View:
         """The same elements as a whole value in row-major order; copies only if it has to."""

@@ -65,6 +65,8 @@ class View:
         outer, place = np.divmod(runs[:, 0], length * inner)
         if (place >= inner).any() or (np.diff(runs, axis=1) != inner).any():
             return None
+        if len(np.unique(runs[:, 0])) < len(runs):  # a gather has repeated a run, and left out another
+            return None
         return Lanes(runs.size // (length * inner), length, inner, (outer * inner + place).reshape(others))
 
 

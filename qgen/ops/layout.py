@@ -53,6 +53,23 @@ class Transpose(Rearrange):
         return inputs[0].transpose(self.order)
 
 
+@dataclass(frozen=True, eq=False)
+class Take(Rearrange):
+    """Picks along one axis, which gives way to the axes of `indices`. Neither is negative."""
+
+    axis: int
+    indices: Array
+
+    def shape(self, *inputs: Shape) -> Shape:
+        source = inputs[0]
+        if self.axis >= len(source) or ((self.indices < 0) | (self.indices >= source[self.axis])).any():
+            raise ShapeError(f"an index lies outside axis {self.axis} of {shape_text(source)}")
+        return (*source[: self.axis], *self.indices.shape, *source[self.axis + 1 :])
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.asarray(inputs[0].take(self.indices, self.axis))
+
+
 @stored("copy")
 @dataclass(frozen=True, eq=False)
 class Copy(IntegerOp):

@@ -78,7 +78,9 @@ class MaxPool(Op):
         source = site.input()
         op = PoolMax(self.sliding.window, source.shape[self.sliding.channel_axis])
         shape = (op.window.output_pixels, op.channels)
-        return self.sliding.lower(site, source, lambda image: site.emit(op, [image], shape, source.format))
+        return self.sliding.lower(
+            site, source, lambda image: site.emit(op, [image], shape, source.format, limits=source.value.limits)
+        )
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,21 @@ class Mean(Reduction):
         divisor = 1 if self.is_sum else math.prod(source.shape[axis] for axis in self.axes)
         op, output = pool_sum(site, source, window, channels, np.full(window.rows.count, divisor), np.ones(1, int))
         return site.emit(op, [source], (window.output_pixels, channels), output, clamped=True).at(index)
+
+
+@dataclass(frozen=True)
+class ReduceMax(Reduction):
+    keeps_format = True
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.asarray(inputs[0].max(axis=self.axes, keepdims=self.keep_axes))
+
+    def lower(self, site: Site) -> View:
+        source, window, channels, index = self.as_pool(site)
+        shape = (window.output_pixels, channels)
+        return site.emit(PoolMax(window, channels), [source], shape, source.format, limits=source.value.limits).at(
+            index
+        )
 
 
 def pool_sum(

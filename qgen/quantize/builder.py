@@ -57,6 +57,6 @@ class ProgramBuilder:
             return self.emit(
                 Dequantize(count, view.format) if to.is_float else Quantize(count, to), [view], view.shape, to
             )
-        limits = (to.low, to.high)
+        limits = to.codes(view.value.range) if to.dtype == "int32" else (to.low, to.high)
         op, index = fit_weighted_sum(self.arithmetic, [(view, np.array(1.0))], np.array(0.0), to, limits)
-        return self.emit(op, [view], (op.walk.count,), to).at(index)
+        return self.emit(op, [view], (op.walk.count,), to, limits).at(index)

@@ -67,7 +67,7 @@ class _Lowering:
         view = self._views[name]
         if position in node.reads:
             return self.convert(view, node.reads[position].format.signed)
-        if view.format.dtype == "int32" and not node.op.keeps_format and not self._graph.tensors[name].is_label:
+        if view.format.dtype == "int32" and not node.op.keeps_format and not node.op.gives_labels:
             return self.convert(view, Format.covering(view.value.range, "int16"))
         return view
 
@@ -85,8 +85,16 @@ class _Lowering:
         low, high = output.codes(self.node.clamp)
         return max(low, -_INT32_REACH), min(high, _INT32_REACH)
 
-    def emit(self, op: IntegerOp, inputs: list[View], shape: Shape, output: Format, clamped: bool = False) -> View:
-        clamp = self.output_limits(output) if clamped or output.dtype == "int32" else None
+    def emit(
+        self,
+        op: IntegerOp,
+        inputs: list[View],
+        shape: Shape,
+        output: Format,
+        clamped: bool = False,
+        limits: tuple[int, int] | None = None,
+    ) -> View:
+        clamp = limits or (self.output_limits(output) if clamped or output.dtype == "int32" else None)
         return self._builder.emit(op, inputs, shape, output, clamp)
 
     def contiguous(self, view: View) -> View:

@@ -6,6 +6,7 @@ import numpy as np
 
 from qgen.ir.graph import Node
 from qgen.ir.types import Array
+from qgen.ops.assemble import Pad
 from qgen.ops.layers import Layer
 from qgen.ops.layout import Rearrange
 from qgen.rewrite.editor import Editor
@@ -50,7 +51,7 @@ def chain_into(editor: Editor, tensor: str) -> Chain | None:
     links: list[Node] = []
     while editor.is_private(tensor):
         node = editor.producer[tensor]
-        if not node.op.keeps_format or len(node.inputs) != 1 or node.reads:
+        if not node.op.keeps_format or len(node.inputs) != 1 or node.reads or isinstance(node.op, Pad):
             return Chain(node, tuple(reversed(links)))
         links.append(node)
         tensor = node.inputs[0]

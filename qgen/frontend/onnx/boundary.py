@@ -17,7 +17,8 @@ def output_names(path: Path, graph: onnx.GraphProto, options: ReadOptions) -> tu
     for name in options.outputs:
         if name not in computed:
             raise QgenError(f"{path}: --outputs names no computed tensor {name!r}{nearest(name, computed)}.")
-    return tuple(dict.fromkeys(options.outputs or (output.name for output in graph.output)))
+    declared = [output.name for output in graph.output]
+    return tuple(dict.fromkeys((*options.outputs, *options.states.values()) if options.outputs else declared))
 
 
 def input_shapes(path: Path, graph: onnx.GraphProto, used: set[str], options: ReadOptions) -> dict[str, Shape]:

@@ -10,6 +10,7 @@ import onnx
 from qgen.discovery import import_modules
 from qgen.errors import QgenError
 from qgen.frontend.builder import GraphBuilder
+from qgen.frontend.interface import tie_states, with_nhwc_ports
 from qgen.frontend.model import Model, Problem, ReadOptions, UnsupportedError
 from qgen.frontend.onnx import boundary, constants, load
 from qgen.frontend.onnx.module_paths import module_paths
@@ -45,6 +46,8 @@ def read_onnx(path: Path, content: bytes, options: ReadOptions) -> Model:
         present = {key for node in builder.nodes for key in (node.name, *node.aliases)}
         absent = frozenset(key for node in source.node for key in (node.name, *module_paths(node))) - present
         graph = Graph(str(path), tuple(builder.nodes), builder.tensors, tuple(inputs), outputs, absent=absent)
+        graph = tie_states(graph, options.states, options.outputs) if options.states else graph
+        graph = with_nhwc_ports(graph) if options.io_layout == "nhwc" else graph
         graph.check()
     return Model(
         path,

@@ -1,0 +1,118 @@
+"""Operators that put a tensor together from parts: Concat, Pad and constants."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.ir.graph import Op, ShapeError, Site
+from qgen.ir.program import IntegerOp
+from qgen.ir.storage import stored
+from qgen.ir.types import Array, Interval, Shape, shape_text
+from qgen.ir.view import View, positions
+from qgen.ir.walk import Walk
+from qgen.ops.layout import Copy
+
+
+@stored("fill")
+@dataclass(frozen=True, eq=False)
+class Fill(IntegerOp):
+    """Constant codes, for a step that reads only RAM."""
+
+    codes: Array
+
+    def run(self, *inputs: Array) -> Array:
+        return self.codes
+
+    def describe(self) -> str:
+        return f"constant {self.codes.size}"
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Op):
+    values: Array
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return self.values.shape
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.values
+
+    def lower(self, site: Site) -> View:
+        output = site.output_format(Interval.of(self.values), tight=True)
+        return site.emit(Fill(output.quantize(self.values.ravel())), [], self.values.shape, output)
+
+
+def in_one_format(site: Site) -> list[View]:
+    """All the inputs, in the format that they share or else in the output's."""
+    parts = [site.input(position) for position in range(len(site.node.inputs))]
+    if len({part.format for part in parts}) == 1:
+        return parts
+    output = site.output_format(Interval.of(*(end for part in parts for end in part.value.range)))
+    return [site.convert(part, output) for part in parts]
+
+
+def _laid_out_like(view: View, shape: Shape) -> tuple[Array, list[int]]:
+    """Positions for a tensor of `shape` whose axes lie in the same order as the view's, and that order."""
+    long = [axis for axis, size in enumerate(view.shape) if size > 1]
+    by_stride = iter(
+        sorted(long, key=lambda axis: -abs(int(np.diff(view.index.take([0, 1], axis), axis=axis).flat[0])))
+    )
+    order = [next(by_stride) if axis in long else axis for axis in range(len(shape))]
+    return positions(tuple(shape[axis] for axis in order)).transpose(np.argsort(order)), order
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    keeps_format = True
+
+    axis: int  # not negative
+
+    def shape(self, *inputs: Shape) -> Shape:
+        others = {(len(shape), shape[: self.axis], shape[self.axis + 1 :]) for shape in inputs}
+        if len(others) > 1 or self.axis >= len(inputs[0]):
+            raise ShapeError(f"cannot join {' and '.join(map(shape_text, inputs))} along axis {self.axis}")
+        _, before, after = others.pop()
+        return (*before, sum(shape[self.axis] for shape in inputs), *after)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.concatenate(inputs, self.axis)
+
+    def lower(self, site: Site) -> View:
+        parts = in_one_format(site)
+        largest = max(parts, key=lambda part: part.index.size)
+        index, order = _laid_out_like(largest, self.shape(*(part.shape for part in parts)))
+        places = np.split(index, np.cumsum([part.shape[self.axis] for part in parts[:-1]], dtype=int), self.axis)
+        pairs = zip(places, parts, strict=True)
+        walks = tuple(Walk.through(to.transpose(order), part.index.transpose(order)) for to, part in pairs)
+        ends = [end for part in parts for end in part.value.limits]
+        op = Copy(index.size, walks)
+        return site.emit(op, parts, (index.size,), largest.format, limits=(min(ends), max(ends))).at(index)
+
+
+@dataclass(frozen=True)
+class Pad(Op):
+    keeps_format = True
+
+    pads: tuple[tuple[int, int], ...]  # before and after each axis; none is negative
+    value: float = 0.0
+
+    def shape(self, *inputs: Shape) -> Shape:
+        if len(self.pads) != len(inputs[0]) or any(min(pair) < 0 for pair in self.pads):
+            raise ShapeError(f"pads {list(self.pads)} do not suit a tensor of {shape_text(inputs[0])}")
+        return tuple(size + sum(pair) for size, pair in zip(inputs[0], self.pads, strict=True))
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.pad(inputs[0], self.pads, constant_values=self.value)
+
+    def lower(self, site: Site) -> View:
+        source = site.input()
+        held = source.format.dequantize(source.format.quantize(np.array([self.value])))
+        if not math.isclose(held[0], self.value, rel_tol=1e-6):
+            source = site.convert(source, site.output_format(Interval.of(self.value, *source.value.range)))
+        index, order = _laid_out_like(source, self.shape(source.shape))
+        inside = index[tuple(slice(pair[0], pair[0] + n) for pair, n in zip(self.pads, source.shape, strict=True))]
+        fill = int(source.format.quantize(np.array([self.value]))[0])
+        op = Copy(index.size, (Walk.through(inside.transpose(order), source.index.transpose(order)),), fill)
+        low, high = source.value.limits
+        return site.emit(op, [source], (index.size,), source.format, limits=(min(low, fill), max(high, fill))).at(index)

@@ -1,0 +1,116 @@
+"""Transposed convolution, as one plain convolution that gives every phase of the stride as channels of its own."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from qgen.ir.graph import ShapeError, Site
+from qgen.ir.types import Array, Shape, shape_text
+from qgen.ir.view import View, positions
+from qgen.ir.window import Sweep, Window
+from qgen.limits import MAX_CONSTANT_ELEMENTS
+from qgen.ops.layers import Layer, convolve
+from qgen.ops.spatial import Sliding
+
+
+class _Phases(NamedTuple):
+    """One axis. Output o is phase (o + skipped) % stride at place (o + skipped) // stride of the plain sweep."""
+
+    plain: Sweep
+    skipped: int
+    stride: int
+    phase: Array  # by tap of the given kernel
+    tap: Array
+
+    @classmethod
+    def of(cls, sweep: Sweep) -> "_Phases":
+        back, phase = np.divmod(np.arange(sweep.kernel) * sweep.dilation, sweep.stride)
+        taps = int(back[-1]) + 1
+        first = min(sweep.pad // sweep.stride, taps - 1)
+        count = (sweep.pad + sweep.size - 1) // sweep.stride - first + 1
+        plain = Sweep(sweep.count, count, taps, pad=taps - 1 - first)
+        return cls(plain, sweep.pad - first * sweep.stride, sweep.stride, phase, taps - 1 - back)
+
+
+@dataclass(frozen=True, eq=False)
+class ConvTranspose(Layer):
+    """`sliding` is that of the convolution which leads from this one's output to its input.
+
+    So a sweep's `size` is the output's and its `count` the input's: input i adds weight k to output
+    i * stride - pad + k * dilation. The weights are [output channel, tap, input channel of the group].
+    """
+
+    sliding: Sliding
+    groups: int = 1
+
+    def channel_axis(self, rank: int) -> int:
+        return self.sliding.channel_axis
+
+    @property
+    def group_count(self) -> int:
+        return self.groups
+
+    def shape(self, *inputs: Shape) -> Shape:
+        self._check_channels(inputs[0])
+        sweeps = self.sliding.sweeps
+        shape = [inputs[0][0], *(sweep.size for sweep in sweeps)]
+        shape.insert(self.sliding.channel_axis, self.weights.channels)
+        if self.weights.channels % self.groups or self.sliding.shape(tuple(shape), self.input_channels) != inputs[0]:
+            raise ShapeError(f"its weights and window do not suit an input of {shape_text(inputs[0])}")
+        spread = np.prod([float(sweep.extent + sweep.stride) / sweep.kernel for sweep in sweeps])
+        if self.weights.values.size * spread > MAX_CONSTANT_ELEMENTS:
+            raise ShapeError(f"its strides and dilations spread its weights past {MAX_CONSTANT_ELEMENTS} elements")
+        return tuple(shape)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        plain, (weights, channel) = self._plain(), self._by_phase(self.weights.values)
+        bias = self.weights.bias[channel]
+        phases = plain.evaluate(
+            inputs[0].astype(np.float64),
+            lambda image: convolve(plain.window.patches(image, 0), weights, self.groups) + bias,
+        )
+        return self._interleaved(phases)
+
+    def lower(self, site: Site) -> View:
+        source, plain = site.input(), self._plain()
+        # A phase uses only some of the taps, so the bounds must allow for zeros, as they do for padding.
+        whole, output = self._quantize(site, source, Window(Sweep(1, 1, pad=1)))
+        weights, channel = self._by_phase(whole.weights)
+        unused = whole.weights.sum(axis=(1, 2), dtype=np.int64)[channel] - weights.sum(axis=(1, 2), dtype=np.int64)
+        rescale = replace(
+            whole.rescale, multiplier=whole.rescale.multiplier[channel], shift=whole.rescale.shift[channel]
+        )
+        bias = whole.bias[channel] + whole.input_zero_point * unused
+        op = replace(whole, window=plain.window, weights=weights, bias=bias, rescale=rescale)
+        shape = (op.window.output_pixels, op.output_channels)
+        phases = plain.lower(site, source, lambda image: site.emit(op, [image], shape, output, clamped=True))
+        site.note("runs as a convolution with channels for each phase of its stride")
+        return phases.at(self._interleaved(phases.index))
+
+    def _axes(self) -> tuple[_Phases, _Phases]:
+        return _Phases.of(self.sliding.window.rows), _Phases.of(self.sliding.window.columns)
+
+    def _plain(self) -> Sliding:
+        return replace(self.sliding, sweeps=tuple(axis.plain for axis in self._axes())[: len(self.sliding.sweeps)])
+
+    def _by_phase(self, weights: Array) -> tuple[Array, Array]:
+        """The plain convolution's weights, its channels in [group, phase, channel], and the channel each stands for."""
+        rows, columns = self._axes()
+        phases, taps, depth = rows.stride * columns.stride, rows.plain.kernel * columns.plain.kernel, weights.shape[2]
+        spread = np.zeros((len(weights), phases, taps, depth), weights.dtype)
+        phase = np.add.outer(rows.phase * columns.stride, columns.phase).ravel()
+        spread[:, phase, np.add.outer(rows.tap * columns.plain.kernel, columns.tap).ravel()] = weights
+        order = positions((self.groups, len(weights) // self.groups, phases)).transpose(0, 2, 1).ravel()
+        return spread.reshape(-1, taps, depth)[order], order // phases
+
+    def _interleaved(self, phases: Array) -> Array:
+        (rows, columns), window = self._axes(), self.sliding.window
+        batch, channels = len(phases), self.weights.channels
+        split = np.moveaxis(phases, self.sliding.channel_axis, -1).reshape(
+            batch, rows.plain.count, columns.plain.count, self.groups, rows.stride, columns.stride, -1
+        )
+        image = split.transpose(0, 1, 4, 2, 5, 3, 6).reshape(batch, rows.plain.count * rows.stride, -1, channels)
+        image = image[:, rows.skipped :, columns.skipped :][:, : window.rows.size, : window.columns.size]
+        sizes = (sweep.size for sweep in self.sliding.sweeps)
+        return np.moveaxis(image.reshape(batch, *sizes, channels), -1, self.sliding.channel_axis)
