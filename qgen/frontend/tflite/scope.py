@@ -61,10 +61,10 @@ class Scope:
 
     def format(self, name: str) -> Format | None:
         scale = self.builder.tensors[name].scale
-        return scale and scale.format.signed
+        return scale.format.signed if scale else None
 
     def set_format(self, name: str, format: Format | None) -> None:
-        scale = format and Scale(format, f"the model's tensor {name!r}")
+        scale = Scale(format, f"the model's tensor {name!r}") if format else None
         self.builder.tensors[name] = replace(self.builder.tensors[name], scale=scale)
 
 

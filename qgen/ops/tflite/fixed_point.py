@@ -30,9 +30,9 @@ def product(a: Array | int, b: Array | int) -> Array:
     return np.minimum(shift_half_up(np.asarray(a, np.int64) * b, 31), INT32_MAX)
 
 
-def doubled(values: Array, times: int) -> Array:
+def doubled(values: Array, times: Array | int) -> Array:
     """values * 2^times, saturating."""
-    return np.clip(values << times, INT32_MIN, INT32_MAX)
+    return np.asarray(np.clip(values << times, INT32_MIN, INT32_MAX))
 
 
 def bit_length(values: Array) -> Array:

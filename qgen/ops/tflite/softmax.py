@@ -56,7 +56,7 @@ class ShareOfPowers(RowsOfPowers):
         bits = bit_length(total)
         reciprocal = doubled(two_over_one_plus((total << 32 - bits) - (1 << 31)), 1)
         shares = shift_half_up(product(reciprocal, powers), bits + SUM_WHOLE_BITS - 1 - self.output_bits)
-        return shares.clip(max=(1 << self.output_bits) - 1) - (1 << self.output_bits - 1)
+        return np.asarray(shares.clip(max=(1 << self.output_bits) - 1) - (1 << self.output_bits - 1))
 
     def describe(self) -> str:
         return f"softmax {self.rows}x{self.length}" if self.rows > 1 else f"softmax {self.length}"
