@@ -1,26 +1,24 @@
 """The convolution that takes any shape and any types, one sum at a time."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from qgen.ir.plan import Kernel, Routine, Table
 from qgen.ops.layers import Convolve
-from qgen.targets.offers import Task, offers
+from qgen.targets.offers import Task
 from qgen.targets.parts import magnitude, narrowest, rescale_arguments, sum_type, window_rows
+from qgen.targets.portable.core import Core
 
 
-@offers(Convolve)
-def plain(task: Task[Convolve]) -> Iterator[Kernel]:
+def plain_kernel(task: Task[Convolve], core: Core) -> Kernel:
     op = task.op
-    # Skipping the padding needs real zero to add nothing, so the zero point comes back out of the bias.
-    input_zero = op.input_zero_point if op.window.is_padded else 0
+    input_zero = subtracted_zero(op)
     bias = op.bias + input_zero * op.weights.sum(axis=(1, 2), dtype=np.int64)
     bound = int(op.sum_bounds(magnitude(task.inputs[0]) + 2 * abs(input_zero)).max())
     tables, scalars = rescale_arguments(op.rescale)
-    yield Kernel(
+    product = 2 * core.load + core.multiply_add + 2 + core.branch
+    return Kernel(
         Routine("convolve", "portable/convolve.c.j2", {"op": op, "sum_type": sum_type(bound)}),
-        cycles=op.macs * 8 + task.output.count * (40 + 10 * op.window.taps),
+        cycles=round(op.macs * product + task.output.count * (core.long_rescale + 10 + 6 * op.window.taps)),
         code_bytes=320,
         stack_bytes=128,
         tables=(
@@ -31,3 +29,8 @@ def plain(task: Task[Convolve]) -> Iterator[Kernel]:
         scalars=scalars | ({"input_zero": input_zero} if op.window.is_padded else {}),
         rows=window_rows(op.window, op.input_channels, op.output_channels),
     )
+
+
+def subtracted_zero(op: Convolve) -> int:
+    """A kernel that leaves the padding out takes this off each input, so that real zero adds nothing."""
+    return op.input_zero_point if op.window.is_padded else 0

@@ -1,0 +1,89 @@
+"""How a 32-bit sum becomes an output code on a core without SIMD. It goes with macros/finish.j2."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from qgen.ir.plan import Table
+from qgen.ir.types import Array, Format
+from qgen.numerics.rescale import Rescale
+from qgen.targets.high_word import high_word_form
+from qgen.targets.portable.core import Core
+
+# Into how many pieces the multiplier is cut, and the bits of each but the top one. The first that is exact is used.
+_CUTS = ((2, 15), (2, 14), (2, 13), (3, 11), (3, 9))
+_CODE_POSITION = 24  # the products leave the code in the top byte of a word
+
+
+@dataclass(frozen=True, eq=False)
+class Finish:
+    """Constants that differ by channel are columns of one table. The others are scalars."""
+
+    form: Literal["high_word", "short_products", "long"]
+    rescale: Rescale
+    output: Format
+    constants: Mapping[str, Array]
+    cycles: float  # for each output
+    code_bytes: int
+    position: int = 0  # the pre-shift, or the bits of a low piece
+    from_table: bool = False  # whether each use reads the table, for want of registers
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name, values in self.constants.items() if name == "bias" or (values != values[0]).any()]
+
+    @property
+    def scalars(self) -> dict[str, int]:
+        columns = self.columns
+        return {name: int(values[0]) for name, values in self.constants.items() if name not in columns}
+
+    @property
+    def table(self) -> Table:
+        values = np.stack([self.constants[name] for name in self.columns], axis=1).astype(np.int32)
+        return Table("constants", values, f"[channel][{', '.join(self.columns)}]")
+
+
+def fit_finish(core: Core, rescale: Rescale, bias: Array, sum_bounds: Array, output: Format) -> Finish:
+    """The cheapest form that is exact for every sum within the bounds, which include the bias."""
+    constants = {"bias": bias}
+    from_table = not core.has_long_multiply
+    if from_table and output.itemsize == 1 and (cut := _short_products(rescale, sum_bounds)):
+        bits, pieces = cut
+        cycles = 3 + len(pieces) * (1 + core.load)
+        return Finish("short_products", rescale, output, constants | pieces, cycles, 56, bits, from_table)
+    if form := high_word_form(rescale, sum_bounds):
+        constants |= {"multiplier": form.multiplier, "addend": form.addend, "shift": form.shift}
+        if form.negative_step.any():
+            constants["negative_step"] = form.negative_step
+        cycles = core.high_word + 7 + 3 * bool(form.negative_step.any())
+        return Finish("high_word", rescale, output, constants, cycles, 40 + 40 * from_table, form.pre_shift, from_table)
+    constants |= {"multiplier": rescale.multiplier, "shift": rescale.shift}
+    constants["zero_point"] = np.full_like(bias, rescale.zero_point)
+    return Finish("long", rescale, output, constants, core.long_rescale, 160)
+
+
+def _short_products(rescale: Rescale, sum_bounds: Array) -> tuple[int, dict[str, Array]] | None:
+    """Under a ReLU, a sum that does not saturate is short enough to multiply by pieces of the multiplier in 32 bits."""
+    shift = rescale.shift
+    if rescale.rounding == "half_even" or rescale.low != rescale.zero_point:
+        return None
+    if shift.min() <= _CODE_POSITION or shift.max() > 54:
+        return None
+    rounding = (np.int64(1) << (shift - 1)) + (((shift > 31) & (rescale.rounding == "twice")).astype(np.int64) << 30)
+    saturating = (np.int64(rescale.high - rescale.low + 1) << shift) - rounding
+    largest = np.minimum((saturating - 1) // np.maximum(rescale.multiplier, 1), sum_bounds)
+    for count, bits in _CUTS:
+        spare_bits = _CODE_POSITION + (count - 1) * bits - shift
+        if spare_bits.min() >= 0 and largest.max() < 1 << (32 - bits):
+            multiplier = rescale.multiplier << spare_bits
+            names = ("low_piece", "middle_piece")[: count - 1]
+            pieces = {name: (multiplier >> (k * bits)) % (1 << bits) for k, name in enumerate(names)}
+            return bits, {
+                "largest": largest,
+                **pieces,
+                "top_piece": multiplier >> ((count - 1) * bits),
+                "addend": (rounding >> (shift - _CODE_POSITION)) + (rescale.zero_point << _CODE_POSITION),
+            }
+    return None

@@ -1,0 +1,19 @@
+"""Sizes that are either written into a routine or passed to it, so that layers of other sizes can share it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Sizes:
+    values: Mapping[str, int]
+    at_run_time: bool
+
+    @property
+    def terms(self) -> dict[str, int | str]:
+        """What a template writes for each."""
+        return {name: name if self.at_run_time else value for name, value in self.values.items()}
+
+    @property
+    def scalars(self) -> dict[str, int]:
+        return dict(self.values) if self.at_run_time else {}

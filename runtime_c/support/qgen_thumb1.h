@@ -1,0 +1,6 @@
+/* Whether routines in 16-bit Thumb assembly can be built. If not, their twins in C are. */
+#if defined(__GNUC__) && defined(__thumb__) && defined(__ARMEL__) && __ARM_ARCH >= 6
+#define QGEN_THUMB1 1
+#else
+#define QGEN_THUMB1 0
+#endif

@@ -1,0 +1,92 @@
+"""The layers of the families without SIMD, against the reference."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from qgen.ir.graph import Arithmetic
+from qgen.ir.window import Sweep, Window
+from tests.builds import CLANG, SANITIZED, on_core
+from tests.kernels import check_kernels, convolution, pointwise, random_window
+from tests.tools import needs_tool, on_cores
+
+ARM_CORES = ("cortex-m0plus", "cortex-m3")
+OUTPUT_TYPES = ("int8", "int8", "int16", "int8", "int32")
+FAST = {f"portable/{name}.c.j2" for name in ("pointwise", "convolve_triples", "dense", "depthwise")}
+
+
+def is_fast(kernel):
+    return kernel.routine.template in FAST
+
+
+def same(height, width, kernel=3, stride=1):
+    return Window(Sweep.same(height, kernel, stride, 1), Sweep.same(width, kernel, stride, 1))
+
+
+def random_layers(random, count):
+    """In turn: any window, depthwise, 1x1, and groups."""
+    for number in range(count):
+        kind, output_type = number % 4, OUTPUT_TYPES[number % 5]
+        inputs, outputs = int(random.choice([1, 3, 4, 7, 16])), int(random.choice([1, 5, 8, 12, 35]))
+        window = pointwise(*random.integers(1, 5, 2).tolist()) if kind == 2 else random_window(random)
+        groups = (1, inputs, 1, 2)[kind]
+        if kind == 1:
+            outputs = inputs * int(random.choice([1, 1, 2, 3]))
+        elif kind == 3:
+            inputs, outputs = inputs * groups, outputs * groups
+        yield convolution(random, window, inputs, outputs, groups, output_type=output_type)
+
+
+def heaviest(random, depth, weight):
+    """A layer whose every weight is the same, so that its sums reach the ends of their fields."""
+    case = convolution(random, pointwise(4), depth, 5, arithmetic=Arithmetic.OWN, output_type="int32", gain=2e-3)
+    op = replace(case.op, weights=np.full_like(case.op.weights, weight))
+    ends = ([-128] * 4, [127] * 4, [-128, 127, -128, 127], [127, -128, 127, -128])
+    return replace(case, op=op, extra_samples=tuple((np.repeat(np.int8(codes), depth),) for codes in ends))
+
+
+def test_any_window_groups_and_output_type():
+    cases = list(random_layers(np.random.default_rng(1), 28))
+
+    assert check_kernels(cases, "portable", SANITIZED) == FAST | {"portable/convolve.c.j2"}
+
+
+@on_cores(*ARM_CORES, "rv32imc")
+def test_on_the_core(core):
+    cases = list(random_layers(np.random.default_rng(len(core)), 16))
+
+    assert check_kernels(cases, core, on_core(core), keep=is_fast) == FAST
+
+
+@on_cores(*ARM_CORES, "rv32imc")
+def test_sums_that_fill_their_fields(core):
+    random = np.random.default_rng(2)
+    depths = [(63, -128), (64, -128), (64, 127), (65, 127), (511, -128), (512, -128), (516, 127), (1100, -128)]
+    cases = [heaviest(random, depth, weight) for depth, weight in depths]
+
+    assert check_kernels(cases, core, on_core(core), goals=["balanced"], keep=is_fast) <= FAST
+
+
+def small_network():
+    random = np.random.default_rng(3)
+    relu = {"output_zero": -128, "limits": (-128, 127), "arithmetic": Arithmetic.TFLITE}
+    return [
+        convolution(random, same(4, 5), 3, 6, **relu),
+        convolution(random, same(4, 5), 4, 4, 4, **relu),
+        convolution(random, pointwise(4), 16, 9),
+    ]
+
+
+@on_cores(*ARM_CORES)
+@pytest.mark.parametrize("compiler", [None, pytest.param(CLANG, marks=needs_tool(CLANG))])
+def test_assembly_builds_with_any_flags(core, compiler):
+    levels = [("-O0",), ("-Os", "-fno-omit-frame-pointer"), ("-O3",) if compiler else ("-O3", "-flto")]
+    builds = [on_core(core, *flags, compiler=compiler) for flags in levels]
+
+    assert check_kernels(small_network(), core, *builds, goals=["balanced"], keep=is_fast) == FAST
+
+
+@pytest.mark.parametrize("target", ARM_CORES)
+def test_the_twins_of_the_assembly(target):
+    assert check_kernels(small_network(), target, SANITIZED, goals=["balanced"], keep=is_fast) == FAST
