@@ -17,7 +17,7 @@ _CUTS = ((2, 15), (2, 14), (2, 13), (3, 11), (3, 9))
 _CODE_POSITION = 24  # the products leave the code in the top byte of a word
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Finish:
     """Constants that differ by channel are columns of one table. The others are scalars."""
 
@@ -29,6 +29,11 @@ class Finish:
     code_bytes: int
     position: int = 0  # the pre-shift, or the bits of a low piece
     from_table: bool = False  # whether each use reads the table, for want of registers
+
+    def __repr__(self) -> str:
+        """Only what shows in the C, since the planner tells by this which layers share code."""
+        limits = (self.output.dtype, self.rescale.low, self.rescale.high)
+        return repr((self.form, self.position, limits, list(self.constants), self.columns))
 
     @property
     def columns(self) -> list[str]:

@@ -102,11 +102,11 @@ def _kernel(task: Task[Convolve], core: Core, finish: Finish, tiling: _Tiling) -
         "sum": core.inner_routine("sum_triple", tiling.loop),
         "finish": Routine("finish_triple", "portable/finish_triple.c.j2", context),
     }
-    context |= {"op": op, "n": sizes.terms, "tile": tiling.loop.channels}
+    context |= {"n": sizes.terms, "tile": tiling.loop.channels}
     if is_pointwise:
         routine = Routine("pointwise", "portable/pointwise.c.j2", context, calls)
     else:
-        context |= {"copies": copies, "always_copies": always_copies, "is_small": is_small}
+        context |= {"op": op, "copies": copies, "always_copies": always_copies, "is_small": is_small}
         routine = Routine("convolve_triples", "portable/convolve_triples.c.j2", context, calls)
 
     triples = -(-window.output_pixels // 3)
