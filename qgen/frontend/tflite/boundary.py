@@ -1,6 +1,6 @@
 """A TFLite model's inputs and outputs, and the names of its tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,7 +47,9 @@ def wanted_outputs(path: Path, model: SourceModel, naming: Naming, options: Read
     return {name: computed[name] for name in options.outputs}
 
 
-def input_shapes(path: Path, model: SourceModel, inputs: Mapping[str, int], options: ReadOptions) -> dict[str, Shape]:
+def input_shapes(
+    path: Path, model: SourceModel, inputs: Mapping[str, int], used: Iterable[str], options: ReadOptions
+) -> dict[str, Shape]:
     """An input answers to its name in the signature and to its tensor's."""
     tensors = {name: model.subgraphs[0].tensors[index] for name, index in inputs.items()}
     known = {tensor.name: name for name, tensor in tensors.items()} | {name: name for name in tensors}
@@ -56,7 +58,8 @@ def input_shapes(path: Path, model: SourceModel, inputs: Mapping[str, int], opti
             raise QgenError(f"{path}: --input-shape names no input {name!r}{nearest(name, known)}.")
     pinned = {known[name]: shape for name, shape in options.input_shapes.items()}
     shapes = {}
-    for name, tensor in tensors.items():
+    for name in used:
+        tensor = tensors[name]
         try:
             tensor.format()
             shapes[name] = _static_shape(name, tensor, pinned.get(name))

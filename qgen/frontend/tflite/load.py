@@ -19,8 +19,8 @@ SCHEMA_VERSION = 3
 ABSENT = -1  # in place of an optional input
 FLOAT_TYPES = ("float32", "float16", "float64")
 CODE_TYPES = ("int8", "uint8", "int16")
-_NUMBER_TYPES = (*FLOAT_TYPES, *CODE_TYPES, "int4", "int32", "int64", "bool")
-_SCALES = (2.0**-100, 2.0**60)  # a product of two stays finite in float32
+NUMPY_TYPES = (*FLOAT_TYPES, *CODE_TYPES, "int32", "int64", "bool")
+_SCALES = (2.0**-62, 2.0**60)  # a product of two stays normal in float32
 
 _Item = TypeVar("_Item")
 
@@ -62,7 +62,7 @@ class SourceTensor:
 
     def values(self) -> Array:
         """A constant's elements as they are stored."""
-        if self.dtype not in _NUMBER_TYPES or self.is_sparse:
+        if self.dtype not in (*NUMPY_TYPES, "int4") or self.is_sparse:
             raise UnsupportedError(f"constant {self.name!r} is {'sparse' if self.is_sparse else self.dtype}")
         count = math.prod(self.shape)
         size = (count + 1) // 2 if self.dtype == "int4" else count * np.dtype(self.dtype).itemsize

@@ -7,11 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from qgen.frontend.model import UnsupportedError
-from qgen.frontend.tflite.load import ABSENT, SourceOperator, SourceTensor
+from qgen.frontend.tflite.load import ABSENT, CODE_TYPES, NUMPY_TYPES, SourceOperator, SourceTensor
 from qgen.frontend.tflite.scope import Scope, signed_format
 from qgen.ir.graph import Node, Op
 from qgen.ir.types import UNBOUNDED, Array, Format, Interval, Shape
-from qgen.ops.tflite.codes import Recode, activation_limits
+from qgen.limits import MAX_RANK
+from qgen.ops.assemble import Constant
+from qgen.ops.tflite.codes import CodeTable, Recode, activation_limits, all_codes
+from qgen.ops.tflite.curves import Curve
 
 _ACTIVATIONS = {0: UNBOUNDED, 1: Interval(low=0.0), 2: Interval(-1.0, 1.0), 3: Interval(0.0, 6.0)}
 
@@ -69,8 +72,20 @@ class SourceNode:
     def integers(self, slot: int, count: int | None = None) -> tuple[int, ...]:
         values = self.constant(slot)
         if values.dtype.kind != "i" or count not in (None, values.size):
-            raise UnsupportedError(f"input {slot} must hold {count or 'only'} integers")
+            raise UnsupportedError(f"input {slot} must hold {'only' if count is None else count} integers")
         return tuple(values.ravel().tolist())
+
+    def scalar(self, slot: int) -> Any:
+        if self.constant(slot).size != 1:
+            raise UnsupportedError(f"input {slot} must be a single value")
+        return self.constant(slot).item()
+
+    def codes(self, slot: int) -> Array:
+        """A quantized constant's codes, in a signed type."""
+        values = self.constant(slot)
+        if values.size == 0 or values.dtype.name not in CODE_TYPES:
+            raise UnsupportedError(f"constant {self.source(slot).name!r} is empty or is not quantized")
+        return np.asarray(values ^ 128).view(np.int8) if values.dtype == np.uint8 else values
 
     def quantization(self, slot: int) -> tuple[Array, Array]:
         """A quantized constant's scales and zero points, shaped to broadcast against it."""
@@ -98,7 +113,7 @@ class SourceNode:
     @property
     def is_quantized(self) -> bool:
         """Whether the operator computes in integers."""
-        return self.target().format() is not None
+        return bool(self.operator.outputs) and self.target().dtype in CODE_TYPES
 
     def format(self, slot: int = 0) -> Format:
         """Of an input of a quantized operator."""
@@ -109,7 +124,8 @@ class SourceNode:
 
     def output_format(self) -> Format:
         format = signed_format(self.target())
-        assert format is not None
+        if format is None:
+            raise UnsupportedError("its output is float")
         return format
 
     def require_types(self, *allowed: str, slots: Iterable[int] = (0,)) -> None:
@@ -117,6 +133,10 @@ class SourceNode:
         types = {self.output_format().dtype, *(self.format(slot).dtype for slot in slots)}
         if len(types) > 1 or not types <= set(allowed):
             raise UnsupportedError(f"it is not supported on {' with '.join(sorted(types))}")
+
+    def require_float(self) -> None:
+        if self.is_quantized:
+            raise UnsupportedError(f"it is not supported on {self.target().dtype}")
 
     def activation(self) -> Interval:
         """The fused activation."""
@@ -130,20 +150,39 @@ class SourceNode:
     def step(self, op: Op, *inputs: str, format: Format | None = None, clamp: Interval = UNBOUNDED) -> str:
         """Add a node on the way to the result."""
         name = self.scope.builder.names.fresh(self.name)
-        return self._add(Node(name, op, inputs, name, (self.name,), clamp=clamp), format)
+        return self.scope.add(Node(name, op, inputs, name, (self.name,), clamp=clamp), format)
 
     def result(self, op: Op, *inputs: str, output: int = 0, clamp: Interval = UNBOUNDED) -> str:
         """Add the node that gives an output."""
         name = self.scope.builder.names.fresh(self.name) if self._has_result else self.name
         self._has_result = True
         node = Node(name, op, inputs, self.scope.names[self.output_index(output)], (self.name,), clamp=clamp)
-        return self._add(node, signed_format(self.target(output)))
+        return self.scope.add(node, signed_format(self.target(output)))
+
+    def tabulate(self, curve: Curve, slot: int = 0, clamp: Interval = UNBOUNDED) -> None:
+        """Give the output as a table over the codes of an int8 input."""
+        source, output = self.format(slot), self.output_format()
+        op = CodeTable(source, output, curve(all_codes() - source.zero_point, source, output))
+        self.result(op, self.operand(slot), clamp=clamp)
+
+    def operand(self, slot: int) -> str:
+        """The name of an input, which may be a constant."""
+        if not self.is_constant(slot):
+            return self.tensor(slot)
+        stored = self.source(slot)
+        format = (
+            signed_format(stored) if stored.is_quantized and (self.is_quantized or not self.operator.outputs) else None
+        )
+        return self.step(Constant(self.reals(slot)), format=format)
 
     def same_codes(self, slot: int = 0, output: int = 0) -> str:
         """An input of an operator that moves codes. TFLite Micro does so even where the output has another scale."""
-        if not self.is_quantized:
-            return self.tensor(slot)
-        return self.recoded(self.tensor(slot), signed_format(self.target(output)))
+        to = signed_format(self.target(output))
+        if to is None:
+            return self.operand(slot)
+        if self.is_constant(slot) and self.source(slot).dtype == self.target(output).dtype:
+            return self.step(Constant(to.dequantize(self.codes(slot))), format=to)
+        return self.recoded(self.tensor(slot), to)
 
     def recoded(self, name: str, to: Format | None) -> str:
         source = self.scope.format(name)
@@ -155,13 +194,11 @@ class SourceNode:
 
     def fold(self, values: Array, output: int = 0) -> None:
         """Give an output that is known at compile time."""
-        self.scope.constants[self.output_index(output)] = np.asarray(values)
-
-    def _add(self, node: Node, format: Format | None) -> str:
-        self.scope.builder.add(node)
-        self.scope.producers[node.output] = node
-        self.scope.set_format(node.output, format)
-        return node.output
+        dtype = self.target(output).dtype
+        if dtype not in NUMPY_TYPES or values.ndim > MAX_RANK:
+            raise UnsupportedError(f"its output is {dtype} with {values.ndim} axes")
+        with np.errstate(all="ignore"):
+            self.scope.constants[self.output_index(output)] = np.asarray(values).astype(dtype)
 
 
 def normal_axis(axis: int, rank: int) -> int:

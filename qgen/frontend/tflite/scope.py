@@ -1,21 +1,22 @@
 """What is known so far of a TFLite subgraph."""
 
+import functools
 from dataclasses import dataclass, field, replace
 
 from qgen.frontend.builder import GraphBuilder
-from qgen.frontend.tflite.load import SourceModel, SourceTensor, Subgraph
-from qgen.ir.graph import Node, Scale
+from qgen.frontend.tflite.load import SourceModel, SourceOperator, SourceTensor, Subgraph
+from qgen.ir.graph import Carry, Node, Scale
 from qgen.ir.program import Note
 from qgen.ir.types import Array, Format, Shape
 
 
 @dataclass
 class Variable:
-    """A resource variable, or a state tensor of an LSTM."""
-
-    initial: Array | None = None  # as stored
+        initial: Array | None = None  # as stored
     read: str | None = None  # the tensor that holds its value from the call before
     written: str | None = None  # the tensor last assigned to it
+    writer: tuple[SourceOperator, str] | None = None  # the node that did so
+    holds_codes: bool = False  # and not floats
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,26 @@ class Scope:
     handles: dict[int, str] = field(default_factory=dict)  # the variable that each resource tensor names
     variables: dict[str, Variable] = field(default_factory=dict)
     batchings: dict[str, Batching] = field(default_factory=dict)  # by output
+    lstm_states: set[int] = field(default_factory=set)
+    carries: list[Carry] = field(default_factory=list)
+    rounded_early: set[str] = field(default_factory=set)  # float inputs and variables, held as their reader's codes
+    inexact: list[str] = field(default_factory=list)  # nodes whose rounding is not TFLite Micro's
     notes: list[Note] = field(default_factory=list)
+
+    @property
+    def is_main(self) -> bool:
+        return self.graph is self.model.subgraphs[0]
+
+    def add(self, node: Node, format: Format | None) -> str:
+        self.builder.add(node)
+        self.producers[node.output] = node
+        self.set_format(node.output, format)
+        return node.output
+
+    def is_assigned(self, variable: str) -> bool:
+        """Anywhere in the subgraph."""
+        names, operators = variable_names(self.graph), self.graph.operators
+        return any(names.get(i) == variable for op in operators if op.kind == "ASSIGN_VARIABLE" for i in op.inputs[:1])
 
     def is_constant(self, index: int) -> bool:
         return index in self.constants or (self.graph.tensors[index].is_constant and not self.is_computed(index))
@@ -47,9 +67,8 @@ class Scope:
     def is_computed(self, index: int) -> bool:
         return self.names[index] in self.builder.tensors
 
-    def is_known(self, index: int) -> bool:
-        is_state = index in self.handles or self.graph.tensors[index].is_variable
-        return is_state or self.is_constant(index) or self.is_computed(index)
+    def is_written(self, index: int) -> bool:
+        return index in self.constants or index in self.handles or self.is_computed(index)
 
     def constant(self, index: int) -> Array:
         if index not in self.constants:
@@ -72,3 +91,14 @@ def signed_format(tensor: SourceTensor) -> Format | None:
     """uint8 is kept at the boundary alone. Inside, int8 holds the same values."""
     format = tensor.format()
     return format and format.signed
+
+
+@functools.lru_cache(maxsize=2)
+def variable_names(graph: Subgraph) -> dict[int, str]:
+    """For each tensor that a VAR_HANDLE gives. All subgraphs share a variable by this name."""
+    return {
+        index: "/".join(filter(None, (op.options.get("container"), op.options.get("shared_name")))) or "variable"
+        for op in graph.operators
+        if op.kind == "VAR_HANDLE"
+        for index in op.outputs
+    }

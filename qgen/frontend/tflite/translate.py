@@ -1,7 +1,6 @@
 """Walks a TFLite graph: folds what is constant, translates the rest, and collects every problem."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,139 +9,142 @@ from qgen.errors import QgenError
 from qgen.frontend.builder import GraphBuilder, check_activation_shape
 from qgen.frontend.model import Model, Problem, ReadOptions, UnsupportedError, sha256
 from qgen.frontend.tflite import boundary, load
-from qgen.frontend.tflite.load import ABSENT, SourceOperator, Subgraph
+from qgen.frontend.tflite.load import ABSENT, SourceOperator
 from qgen.frontend.tflite.node import TRANSLATORS, SourceNode
+from qgen.frontend.tflite.operators.variables import carry_over
+from qgen.frontend.tflite.pruning import live_tensors, needed_operators
 from qgen.frontend.tflite.scope import Scope, signed_format
-from qgen.ir.graph import Arithmetic, Graph, Node, Tensor
+from qgen.ir.graph import Arithmetic, Graph, Node, ShapeError, Tensor
+from qgen.ir.program import Note
+from qgen.ops.assemble import Constant
 from qgen.ops.layout import Reshape
 
 import_modules("qgen.frontend.tflite.operators")
 
 
 def read_tflite(path: Path, content: bytes, options: ReadOptions) -> Model:
-    model = load.parse(path, content)
-    source, naming = model.subgraphs[0], boundary.name_tensors(model)
-    outputs = boundary.wanted_outputs(path, model, naming, options)
-    operators = _needed(source, outputs.values())
-    used = {index for operator in operators for index in operator.inputs} | set(outputs.values())
-    inputs = {name: index for name, index in naming.inputs.items() if index in used or not options.outputs}
-    if not inputs:
-        raise QgenError(f"{path} has no input, so there is nothing to compute. Check the export.")
-    shapes = boundary.input_shapes(path, model, inputs, options)
-
-    scope = Scope(model, source, GraphBuilder({*naming.tensors, *outputs}), naming.tensors)
-    for name, index in inputs.items():
-        scope.builder.tensors[name] = Tensor(shapes[name])
-        scope.set_format(name, signed_format(source.tensors[index]))
-    problems = _translate_all(scope, operators)
+    translation = Translation(path, content, options)
+    scope, outputs = translation.scope, translation.outputs
     return Model(
         path,
         f"TFLite, schema {load.SCHEMA_VERSION}",
         {path.name: sha256(content)},
-        Counter(operator.kind for operator in operators),
-        shapes,
+        Counter(operator.kind for operator in translation.operators),
+        {name: scope.shape(name) for name in translation.inputs},
         {name: scope.shape(scope.names[i]) if scope.is_computed(i) else None for name, i in outputs.items()},
-        tuple(problems),
-        None if problems else _finish(path, scope, inputs, outputs),
+        tuple(translation.problems),
+        None if translation.problems else translation.graph(),
     )
 
 
-def _needed(graph: Subgraph, outputs: Iterable[int]) -> list[SourceOperator]:
-    """What the outputs depend on, in this call or by way of a variable in a later one."""
+class Translation:
+    def __init__(self, path: Path, content: bytes, options: ReadOptions) -> None:
+        model = load.parse(path, content)
+        source = model.subgraphs[0]
+        self.path = path
+        self.naming = boundary.name_tensors(model)
+        self.outputs = boundary.wanted_outputs(path, model, self.naming, options)
+        self.operators = needed_operators(source, self.outputs.values())
+        used = {index for operator in self.operators for index in operator.inputs} | set(self.outputs.values())
+        self.inputs = {name: i for name, i in self.naming.inputs.items() if i in used or not options.outputs}
+        if not self.inputs:
+            raise QgenError(f"{path} has no input, so there is nothing to compute. Check the export.")
+        self.scope = Scope(model, source, GraphBuilder({*self.naming.tensors, *self.outputs}), self.naming.tensors)
+        for name, shape in boundary.input_shapes(path, model, self.naming.inputs, self.inputs, options).items():
+            self.scope.builder.tensors[name] = Tensor(shape)
+            self.scope.set_format(name, signed_format(source.tensors[self.inputs[name]]))
 
-    def key(operator: SourceOperator) -> object:
-        return operator.options.get("container"), operator.options.get("shared_name")
+        self.problems: list[Problem] = []
+        self._unknown: set[int] = set()  # downstream of a problem, where only operator names can be judged
+        for operator in self.operators:
+            self._visit(operator)
+        for variable in self.scope.variables.values():
+            try:
+                self.scope.carries += [carry_over(self.scope, variable)] if variable.read else []
+            except UnsupportedError as error:
+                self.problems.append(Problem(str(variable.read), "ASSIGN_VARIABLE", str(error)))
 
-    handles = {index: key(op) for op in graph.operators if op.kind == "VAR_HANDLE" for index in op.outputs}
-    writers: dict[object, list[SourceOperator]] = {}
-    for operator in graph.operators:
-        assigned = [handles.get(index) for index in operator.inputs[:1] if operator.kind == "ASSIGN_VARIABLE"]
-        for written in (*operator.outputs, *assigned):
-            writers.setdefault(written, []).append(operator)
-    needed = {op for op in graph.operators if not op.outputs and op.kind != "ASSIGN_VARIABLE"}
-    pending: list[object] = [*outputs]
-    while pending:
-        for operator in writers.pop(pending.pop(), ()):
-            if operator not in needed:
-                needed.add(operator)
-                pending += [*operator.inputs, *(handles[index] for index in operator.inputs if index in handles)]
-    return [operator for operator in graph.operators if operator in needed]
-
-
-def _translate_all(scope: Scope, operators: list[SourceOperator]) -> list[Problem]:
-    problems = []
-    unknown: set[int] = set()  # downstream of a problem, where only operator names can be judged
-    for operator in operators:
+    def _visit(self, operator: SourceOperator) -> None:
+        scope = self.scope
         name = scope.names[operator.outputs[0]] if operator.outputs else scope.builder.names.fresh(operator.kind)
         try:
             if operator.kind not in TRANSLATORS:
                 raise UnsupportedError("this operator is not supported")
-            if unknown.isdisjoint(operator.inputs):
-                _check_wiring(scope, operator)
+            if self._unknown.isdisjoint(operator.inputs):
+                self._check_wiring(operator)
                 TRANSLATORS[operator.kind].translate(SourceNode(operator, name, scope))
-                if not all(map(scope.is_known, operator.outputs)):
+                if not all(scope.is_written(index) for index in operator.outputs):
                     raise UnsupportedError(f"it cannot have {len(operator.outputs)} outputs")
-                continue
-        except UnsupportedError as error:
-            problems.append(Problem(name, operator.kind, str(error)))
-        unknown.update(index for index in operator.outputs if not _assume_as_stored(scope, index))
-    return problems
+                return
+        except (UnsupportedError, ShapeError) as error:
+            self.problems.append(Problem(name, operator.kind, str(error)))
+        self._unknown.update(index for index in operator.outputs if not self._assume_as_stored(index))
 
+    def _check_wiring(self, operator: SourceOperator) -> None:
+        scope = self.scope
+        for index in operator.inputs:
+            tensor = scope.graph.tensors[index]
+            if index != ABSENT and not (scope.is_written(index) or tensor.is_constant or tensor.is_variable):
+                raise UnsupportedError(f"nothing before it computes its input {scope.names[index]!r}")
+        if any(map(scope.is_written, operator.outputs)) or len(set(operator.outputs)) < len(operator.outputs):
+            raise UnsupportedError("it has no output of its own")
 
-def _check_wiring(scope: Scope, operator: SourceOperator) -> None:
-    for index in operator.inputs:
-        if index != ABSENT and not scope.is_known(index):
-            raise UnsupportedError(f"nothing before it computes its input {scope.names[index]!r}")
-    is_taken = any(scope.is_computed(index) or index in scope.constants for index in operator.outputs)
-    if is_taken or len(set(operator.outputs)) < len(operator.outputs):
-        raise UnsupportedError("it has no output of its own")
+    def _assume_as_stored(self, index: int) -> bool:
+        """Take the file's word for a tensor that could not be translated, so that later nodes are judged too."""
+        scope, tensor = self.scope, self.scope.graph.tensors[index]
+        try:
+            check_activation_shape(tensor.shape)
+            format = signed_format(tensor)
+        except UnsupportedError:
+            return False
+        if any(tensor.dynamic_axes) or scope.batchings or scope.is_written(index):  # its stored shape may be stale
+            return False
+        scope.builder.tensors[scope.names[index]] = Tensor(tensor.shape)
+        scope.set_format(scope.names[index], format)
+        return True
 
+    def graph(self) -> Graph:
+        scope, builder = self.scope, self.scope.builder
+        self._name_outputs()
+        live, carries = live_tensors(builder.nodes, scope.carries, {*self.inputs, *self.outputs})
+        nodes = tuple(node for node in builder.nodes if node.output in live)
+        tensors = {name: tensor for name, tensor in builder.tensors.items() if name in live}
+        is_quantized = any(tensor.scale for tensor in tensors.values())
+        for name, index in (self.inputs | self.outputs).items():
+            if is_quantized and not tensors[name].is_label:
+                dtype = scope.graph.tensors[index].dtype
+                tensors[name] = replace(tensors[name], boundary_type=dtype if dtype in load.CODE_TYPES else "float32")
+        graph = Graph(
+            str(self.path),
+            nodes,
+            tensors,
+            tuple(self.inputs),
+            tuple(self.outputs),
+            Arithmetic.TFLITE if is_quantized else Arithmetic.OWN,
+            carries,
+            (*scope.notes, *(self._inexact_notes(nodes) if is_quantized else ())),
+            absent=frozenset(scope.names) - {key for node in nodes for key in (node.name, *node.aliases)} - live,
+        )
+        graph.check()
+        return graph
 
-def _assume_as_stored(scope: Scope, index: int) -> bool:
-    """Take the file's word for a tensor that could not be translated, so that later nodes are judged too."""
-    tensor = scope.graph.tensors[index]
-    try:
-        check_activation_shape(tensor.shape)
-        format = signed_format(tensor)
-    except UnsupportedError:
-        return False
-    if any(tensor.dynamic_axes):
-        return False
-    scope.builder.tensors[scope.names[index]] = Tensor(tensor.shape)
-    scope.set_format(scope.names[index], format)
-    return True
+    def _name_outputs(self) -> None:
+        scope = self.scope
+        for name, index in self.outputs.items():
+            if not scope.is_computed(index):
+                raise QgenError(
+                    f"{self.path}: output {name!r} does not depend on any input. Leave it out with --outputs."
+                )
+            own = scope.names[index]
+            if name != own:
+                node = Node(scope.builder.names.fresh(own), Reshape(scope.shape(own)), (own,), name, (own,))
+                scope.add(node, scope.format(own))
 
-
-def _finish(path: Path, scope: Scope, inputs: Mapping[str, int], outputs: Mapping[str, int]) -> Graph:
-    builder = scope.builder
-    is_quantized = any(tensor.scale for tensor in builder.tensors.values())
-    for name, index in outputs.items():
-        if not scope.is_computed(index):
-            raise QgenError(f"{path}: output {name!r} does not depend on any input. Leave it out with --outputs.")
-        own = scope.names[index]
-        if name != own:
-            builder.add(Node(name, Reshape(scope.shape(own)), (own,), name, (own,)))
-            builder.tensors[name] = builder.tensors[own]
-    for name, index in {**inputs, **outputs}.items():
-        if is_quantized and not builder.tensors[name].is_label:
-            dtype = scope.graph.tensors[index].dtype
-            dtype = dtype if dtype in load.CODE_TYPES else "float32"
-            builder.tensors[name] = replace(builder.tensors[name], boundary_type=dtype)
-
-    live = {*inputs, *outputs}
-    for node in reversed(builder.nodes):
-        if node.output in live:
-            live.update(node.inputs)
-    nodes = tuple(node for node in builder.nodes if node.output in live)
-    graph = Graph(
-        str(path),
-        nodes,
-        {name: tensor for name, tensor in builder.tensors.items() if name in live},
-        tuple(inputs),
-        tuple(outputs),
-        Arithmetic.TFLITE if is_quantized else Arithmetic.OWN,
-        notes=tuple(scope.notes),
-        absent=frozenset(scope.names) - {node.name for node in nodes} - live,
-    )
-    graph.check()
-    return graph
+    def _inexact_notes(self, nodes: tuple[Node, ...]) -> list[Note]:
+        computing = (node for node in nodes if not node.op.keeps_format and not isinstance(node.op, Constant))
+        in_float = (node.origins[0] for node in computing if self.scope.format(node.output) is None)
+        names = tuple(dict.fromkeys((*in_float, *self.scope.inexact)))
+        if not names:
+            return []
+        text = f"{len(names)} float nodes, such as {names[0]!r}, run in integers, so the output is not bit for bit"
+        return [Note(names, text, "summary")]

@@ -1,4 +1,4 @@
-"""ADD and SUB.
+"""ADD, SUB and SQUARED_DIFFERENCE.
 
 TFLite rescales each input, adds, and rescales again: six roundings. An int8 step has only 65536 pairs of inputs, so
 qgen looks for a plain weighted sum with one rounding that gives the same code for every one of them.
@@ -11,14 +11,14 @@ import numpy as np
 
 from qgen.ir.graph import Site
 from qgen.ir.storage import stored
-from qgen.ir.types import Array, Format, Shape
+from qgen.ir.types import Array, Format
 from qgen.ir.view import View
 from qgen.ir.walk import Loop, Walk
 from qgen.numerics.rounding import INT32_MAX, multiply_twice_rounded
-from qgen.ops.elementwise import Add, WeightedSum
+from qgen.ops.elementwise import WeightedSum
 from qgen.ops.tflite.codes import given_format
 from qgen.ops.tflite.fixed_point import multiplier_for
-from qgen.ops.tflite.pairs import Codes, Pair, PairStep
+from qgen.ops.tflite.pairs import Pair, PairOp, PairStep
 
 _HEADROOM_BITS = {"int8": 20, "int16": 15}
 _NUDGES = sorted(range(-3, 4), key=abs)  # to each multiplier
@@ -31,36 +31,48 @@ class RescaledSum(PairStep):
     headroom_bits: int
     signs: tuple[int, ...]
     factors: tuple[tuple[int, int], ...]  # (multiplier, shift) of each operand, and then of their sum
+    is_squared: bool = False
 
     def combine(self, first: Array, second: Array) -> Array:
         terms = zip(self.signs, (first, second), self.factors[:2], strict=True)
-        total = sum(sign * multiply_twice_rounded(x << self.headroom_bits, *factor) for sign, x, factor in terms)
-        return multiply_twice_rounded(np.asarray(total), *self.factors[2])
+        total = np.asarray(
+            sum(sign * multiply_twice_rounded(x << self.headroom_bits, *factor) for sign, x, factor in terms)
+        )
+        return multiply_twice_rounded(total * total if self.is_squared else total, *self.factors[2])
 
     def describe(self) -> str:
-        return f"add {self.operands.walk.count}"
+        return f"{'squared difference' if self.is_squared else 'add'} {self.operands.walk.count}"
+
+
+def _rescaled_sum(site: Site, pair: Pair, signs: tuple[int, ...], bits: int, power: int) -> RescaledSum:
+    output, scales = given_format(site), [format.scale for format in pair.formats]
+    common = 2 * max(scales)
+    factors = (scales[0] / common, scales[1] / common, (common / 2**bits) ** power / output.scale)
+    fixed = tuple(map(multiplier_for, factors))
+    return RescaledSum(pair.operands, output.zero_point, *site.output_limits(output), bits, signs, fixed, power == 2)
 
 
 @dataclass(frozen=True, eq=False)
-class MicroAdd(Add):
-    constant: Codes | None = None  # the second operand
+class MicroAdd(PairOp):
+    signs: tuple[int, ...]
 
-    def shape(self, *inputs: Shape) -> Shape:
-        return super().shape(*inputs, *([self.constant.values.shape] if self.constant else []))
-
-    def evaluate(self, *inputs: Array) -> Array:
-        return super().evaluate(*inputs, *([self.constant.reals] if self.constant else []))
+    def meaning(self, first: Array, second: Array) -> Array:
+        return np.asarray(self.signs[0] * first + self.signs[1] * second)
 
     def lower(self, site: Site) -> View:
         pair, output = Pair.at(site, self.constant), given_format(site)
-        scales, bits = [format.scale for format in pair.formats], _HEADROOM_BITS[output.dtype]
-        common = 2 * max(scales)
-        factors = (scales[0] / common, scales[1] / common, common / (2**bits * output.scale))
-        limits = site.output_limits(output)
-        op = RescaledSum(
-            pair.operands, output.zero_point, *limits, bits, self.signs, tuple(map(multiplier_for, factors))
-        )
+        op = _rescaled_sum(site, pair, self.signs, _HEADROOM_BITS[output.dtype], power=1)
         return pair.emit(site, (output.dtype == "int8" and _as_weighted_sum(op, pair, output)) or op, output)
+
+
+@dataclass(frozen=True, eq=False)
+class MicroSquaredDifference(PairOp):
+    def meaning(self, first: Array, second: Array) -> Array:
+        return np.asarray(np.square(first - second))
+
+    def lower(self, site: Site) -> View:
+        pair = Pair.at(site, self.constant)
+        return pair.emit(site, _rescaled_sum(site, pair, (1, -1), bits=7, power=2), given_format(site))
 
 
 def _as_weighted_sum(op: RescaledSum, pair: Pair, output: Format) -> WeightedSum | None:

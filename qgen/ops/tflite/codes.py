@@ -1,4 +1,4 @@
-"""TFLite's way from real values to codes, and codes that change their meaning."""
+"""TFLite's way from real values to codes, and operators on codes as they are."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from qgen.ir.graph import Op, Site
 from qgen.ir.types import UNBOUNDED, Array, Format, Interval, Shape
 from qgen.ir.view import View
 from qgen.ops.elementwise import WeightedSum, walk_in_storage_order
+from qgen.ops.functions import Lookup, whole_value
 
 
 def quantize_half_away(real: Array, to: Format) -> Array:
@@ -46,3 +47,35 @@ class Recode(Op):
         walk, turns = walk_in_storage_order(view.index, np.array(0))
         op = WeightedSum(walk, (np.array([2]),), np.array([0]), 1, "half_up", 0, self.to.low, self.to.high)
         return site.emit(op, [view], (walk.count,), self.to).at(turns)
+
+
+def all_codes() -> Array:
+    return np.arange(-128, 128)
+
+
+def emit_table(site: Site, codes: Array, output: Format) -> View:
+    """Give each int8 code of the node's input its entry of `codes`, clamped."""
+    source = whole_value(site, site.input())
+    op = Lookup(source.value.count, codes.clip(*site.output_limits(output)).astype(output.dtype), -128, 127)
+    return site.emit(op, [source], (op.count,), output, clamped=True).at(source.index)
+
+
+@dataclass(frozen=True, eq=False)
+class CodeTable(Op):
+    """A function of int8 that is given code by code."""
+
+    takes_clamp = True
+
+    source: Format
+    output: Format
+    codes: Array
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return inputs[0]
+
+    def evaluate(self, *inputs: Array) -> Array:
+        codes = self.codes[self.source.quantize(inputs[0]).astype(np.intp) + 128]
+        return self.output.dequantize(codes.clip(self.output.low, self.output.high))
+
+    def lower(self, site: Site) -> View:
+        return emit_table(site, self.codes, self.output)

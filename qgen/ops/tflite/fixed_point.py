@@ -68,3 +68,21 @@ def input_scaling(factor: float, whole_bits: int) -> tuple[int, int, int]:
     """How a code becomes Q(whole_bits): (multiplier, shift, the largest code that fits)."""
     multiplier, shift = tflite_multiplier(min(factor * 2.0 ** (31 - whole_bits), 2.0**31 - 1))
     return multiplier, shift, math.floor(math.ldexp(2**whole_bits - 1, shift - whole_bits))
+
+
+def one_over_one_plus(values: Array) -> Array:
+    return doubled(two_over_one_plus(values), 1)
+
+
+def log_of_sum(sums: Array) -> Array:
+    """Q5.26 from Q12.19 of at least 1: a multiple of log(2) / 2, and a rational function of what is left."""
+    root_half, centre = fixed(0.5**0.5), fixed(0.5**0.25)
+    bits, lower_bits = bit_length(sums), bit_length(product(sums, root_half))
+    rest = np.minimum(doubled(product(sums << 31 - bits, root_half), 1), doubled(sums, 31 - lower_bits))
+    quarters = np.maximum(4 * (bits - 20) + 1, 4 * (lower_bits - 19) - 1)
+    mean, gap = (rest + centre + 1) >> 1, 2 * (rest - centre)
+    square = product(gap, gap)
+    numerator = product(gap, rest) + product(product(gap, square), fixed(11 / 240 * 2**0.25))
+    series = fixed(2**0.75 - 2**0.25) + gap + product(square, fixed(2**0.25 / 20))
+    reciprocal = one_over_one_plus(product(mean, series) + product(gap, fixed(2**0.25 / 4)))
+    return doubled(product(quarters << 23, fixed(math.log(2))) + product(shift_half_away(numerator, 6), reciprocal), 1)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qgen.ir.graph import Site
+from qgen.ir.graph import Op, Site
 from qgen.ir.program import IntegerOp
 from qgen.ir.storage import stored
-from qgen.ir.types import Array, Format
+from qgen.ir.types import Array, Format, Shape
 from qgen.ir.view import View, positions
 from qgen.ir.walk import Walk
-from qgen.ops.elementwise import walk_in_storage_order
+from qgen.ops.elementwise import broadcast_shape, walk_in_storage_order
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,11 @@ class Operands:
     walk: Walk
     zero_points: tuple[int, int]
     constant: Array | None
+
+    @property
+    def single(self) -> int | None:
+        """The second operand's distance from its zero point, if it is one constant."""
+        return None if self.constant is None or self.constant.size > 1 else int(self.constant[0]) - self.zero_points[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,3 +87,19 @@ class Pair:
 
     def emit(self, site: Site, op: IntegerOp, output: Format) -> View:
         return site.emit(op, self.views, (self.turns.size,), output, clamped=True).at(self.turns)
+
+
+@dataclass(frozen=True, eq=False)
+class PairOp(Op):
+    takes_clamp = True
+
+    constant: Codes | None  # the second operand, unless that is computed
+
+    @abstractmethod
+    def meaning(self, first: Array, second: Array) -> Array: ...
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return broadcast_shape(inputs[0], self.constant.values.shape if self.constant else inputs[1])
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self.meaning(inputs[0], self.constant.reals if self.constant else inputs[1])

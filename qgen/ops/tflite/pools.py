@@ -8,7 +8,8 @@ from qgen.ir.graph import Site
 from qgen.ir.types import Array
 from qgen.ir.view import View
 from qgen.numerics.rescale import Rescale
-from qgen.ops.pools import AveragePool, pool_sum
+from qgen.ops.pools import AveragePool, Mean, pool_sum
+from qgen.ops.tflite.fixed_point import multiplier_for
 
 
 @dataclass(frozen=True)
@@ -34,3 +35,19 @@ def _division(divisors: Array, magnitude: int, limits: tuple[int, int]) -> Resca
     if 2 * magnitude * int(divisors.max()) ** 2 < 1 << int(shift.min()):
         shift = np.full_like(shift, shift.min())
     return Rescale((1 << shift) // divisors + 1, shift, "half_up", 0, *limits)
+
+
+@dataclass(frozen=True)
+class MicroMean(Mean):
+    """The count divides the multiplier after that is rounded."""
+
+    def lower(self, site: Site) -> View:
+        source, window, channels, index = self.as_pool(site)
+        op, output = pool_sum(site, source, window, channels, np.ones(window.rows.count, int), np.ones(1, int))
+        multiplier, shift = multiplier_for(source.format.scale / output.scale)
+        if not self.is_sum:
+            room = min(window.taps.bit_length() - 1, 62 - shift)
+            multiplier, shift = (multiplier << room) // window.taps, shift + room
+        rescale = replace(op.rescale, multiplier=np.array([multiplier]), shift=np.array([shift]), rounding="twice")
+        shape = (window.output_pixels, channels)
+        return site.emit(replace(op, rescale=rescale), [source], shape, output, clamped=True).at(index)

@@ -1,4 +1,4 @@
-"""Softmax. All that depends on one input alone is a table, so a row needs only its sum and one reciprocal."""
+"""Softmax and its logarithm. All that depends on one input alone is a table, so a row needs only its sum."""
 
 from dataclasses import dataclass
 
@@ -9,10 +9,17 @@ from qgen.ir.program import IntegerOp
 from qgen.ir.storage import stored
 from qgen.ir.types import Array
 from qgen.ir.view import View
-from qgen.numerics.rounding import INT32_MAX, multiply_twice_rounded, shift_half_up
+from qgen.numerics.rounding import INT32_MAX, multiply_twice_rounded, shift_half_away, shift_half_up
 from qgen.ops.softmax import Softmax
 from qgen.ops.tflite.codes import given_format
-from qgen.ops.tflite.fixed_point import bit_length, doubled, exp_of_negative, input_scaling, product, two_over_one_plus
+from qgen.ops.tflite.fixed_point import (
+    bit_length,
+    exp_of_negative,
+    input_scaling,
+    log_of_sum,
+    one_over_one_plus,
+    product,
+)
 
 DISTANCE_WHOLE_BITS = 5
 SUM_WHOLE_BITS = 12
@@ -54,7 +61,7 @@ class ShareOfPowers(RowsOfPowers):
     def run(self, *inputs: Array) -> Array:
         _, powers, total = self._terms(inputs[0])
         bits = bit_length(total)
-        reciprocal = doubled(two_over_one_plus((total << 32 - bits) - (1 << 31)), 1)
+        reciprocal = one_over_one_plus((total << 32 - bits) - (1 << 31))
         shares = shift_half_up(product(reciprocal, powers), bits + SUM_WHOLE_BITS - 1 - self.output_bits)
         return np.asarray(shares.clip(max=(1 << self.output_bits) - 1) - (1 << self.output_bits - 1))
 
@@ -76,3 +83,35 @@ class MicroSoftmax(Softmax):
         length, powers = source.shape[-1], power_table(self.beta * source.format.scale)
         op = ShareOfPowers(source.value.count // length, length, powers, 8 * output.itemsize)
         return site.emit(op, [source], source.shape, output)
+
+
+@stored("tflite_log_softmax")
+@dataclass(frozen=True, eq=False)
+class LogShareOfPowers(RowsOfPowers):
+    """The output has steps of 1/16, and 0 at code 127."""
+
+    factor: tuple[int, int]  # from a distance to Q5.26
+    radius: int  # a larger distance gives the least code
+
+    def run(self, *inputs: Array) -> Array:
+        distances, _, total = self._terms(inputs[0])
+        codes = shift_half_away(multiply_twice_rounded(-distances, *self.factor) - log_of_sum(total), 22) + 127
+        return np.where(distances > self.radius, -128, codes.clip(-128, 127))
+
+    def describe(self) -> str:
+        return f"log softmax {self.rows}x{self.length}" if self.rows > 1 else f"log softmax {self.length}"
+
+
+@dataclass(frozen=True)
+class MicroLogSoftmax(Softmax):
+    """Along the last axis."""
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.asarray(inputs[0] - np.logaddexp.reduce(inputs[0], axis=-1, keepdims=True))
+
+    def lower(self, site: Site) -> View:
+        source = site.contiguous(site.input())
+        length, scale = source.shape[-1], source.format.scale
+        multiplier, shift, radius = input_scaling(scale, DISTANCE_WHOLE_BITS)
+        op = LogShareOfPowers(source.value.count // length, length, power_table(scale), (multiplier, shift), radius)
+        return site.emit(op, [source], source.shape, given_format(site))

@@ -1,12 +1,125 @@
 """Elementwise operators of two inputs."""
 
+import functools
+
+import numpy as np
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.tflite.folding import folded
 from qgen.frontend.tflite.node import SourceNode, translates
-from qgen.ops.elementwise import Add
-from qgen.ops.tflite.add import MicroAdd
+from qgen.ir.graph import Op
+from qgen.ir.types import Interval
+from qgen.ops.binary import Divide, Extremum, Multiply, PRelu
+from qgen.ops.elementwise import Add, Affine
+from qgen.ops.functions import Function
+from qgen.ops.tflite.add import MicroAdd, MicroSquaredDifference
+from qgen.ops.tflite.fixed_point import scaled
+from qgen.ops.tflite.pairs import Codes
+from qgen.ops.tflite.ramps import MicroPRelu
+
+_ZERO, _ONE = np.array(0.0), np.array(1.0)
+
+
+def _computed_first(node: SourceNode) -> tuple[int, int]:
+    return (1, 0) if node.is_constant(0) else (0, 1)
+
+
+def _operands(node: SourceNode, first: int, second: int) -> tuple[Codes | None, list[str]]:
+    """For a PairOp: the second operand if it is a constant, and the inputs."""
+    if node.is_constant(second):
+        return Codes(node.codes(second), node.format(second)), [node.operand(first)]
+    return None, [node.operand(first), node.tensor(second)]
+
+
+def _has_scalar(node: SourceNode, first: int, second: int) -> bool:
+    is_single = node.is_constant(second) and node.constant(second).size == 1
+    return is_single and not node.is_constant(first) and len(node.shape(second)) <= len(node.shape(first))
 
 
 @translates("ADD", "SUB")
 def add(node: SourceNode) -> None:
-    signs = (1, 1 if node.operator.kind == "ADD" else -1)
-    op = MicroAdd(signs) if node.is_quantized else Add(signs)
-    node.result(op, node.tensor(0), node.tensor(1), clamp=node.activation())
+    is_add = node.operator.kind == "ADD"
+    if folded(node, np.add if is_add else np.subtract):
+        return
+    first, second = _computed_first(node)
+    signs = tuple(1 if is_add or slot == 0 else -1 for slot in (first, second))
+    op: Op
+    if node.is_quantized:
+        node.require_types("int8", "int16", slots=(0, 1))
+        constant, inputs = _operands(node, first, second)
+        op = MicroAdd(constant, signs)
+    elif node.is_constant(second):
+        op, inputs = Affine(_ONE * signs[0], node.reals(second) * signs[1]), [node.tensor(first)]
+    else:
+        op, inputs = Add(signs), [node.tensor(0), node.tensor(1)]
+    node.result(op, *inputs, clamp=node.activation())
+
+
+@translates("MUL")
+def multiply(node: SourceNode) -> None:
+    if folded(node, np.multiply):
+        return
+    (first, second), clamp = _computed_first(node), node.activation()
+    if node.is_quantized:
+        node.require_types("int8", "int16", slots=(0, 1))
+    if not node.is_quantized and node.is_constant(second):
+        node.result(Affine(node.reals(second), _ZERO), node.tensor(first), clamp=clamp)
+    elif node.is_quantized and node.format().dtype == "int8" and _has_scalar(node, first, second):
+        other = node.format(second)
+        gain = int(node.codes(second).item()) - other.zero_point
+        node.tabulate(
+            lambda x, source, to: scaled(x * gain, source.scale * other.scale / to.scale) + to.zero_point, first, clamp
+        )
+    else:
+        node.result(Multiply(), node.operand(0), node.operand(1), clamp=clamp)
+
+
+@translates("DIV", limits="float")
+def divide(node: SourceNode) -> None:
+    if folded(node, lambda a, b: np.trunc(a / b) if a.dtype.kind == "i" else a / b):
+        return
+    node.require_float()
+    if node.is_constant(1):
+        if (node.reals(1) == 0).any():
+            raise UnsupportedError("it divides by a constant zero")
+        node.result(Affine(1 / node.reals(1), _ZERO), node.tensor(), clamp=node.activation())
+    elif _has_scalar(node, 1, 0):
+        divided = functools.partial(np.divide, node.reals(0).item())
+        node.result(Function(divided), node.tensor(1), clamp=node.activation())
+    else:
+        node.result(Divide(), node.operand(0), node.tensor(1), clamp=node.activation())
+
+
+@translates("MAXIMUM", "MINIMUM")
+def extremum(node: SourceNode) -> None:
+    largest = node.operator.kind == "MAXIMUM"
+    if folded(node, np.maximum if largest else np.minimum):
+        return
+    first, second = _computed_first(node)
+    if not node.is_quantized and _has_scalar(node, first, second):
+        end = node.reals(second).item()
+        node.result(Affine.identity(), node.tensor(first), clamp=Interval(low=end) if largest else Interval(high=end))
+    else:
+        node.result(Extremum(largest), node.same_codes(0), node.same_codes(1))
+
+
+@translates("SQUARED_DIFFERENCE", limits="int8 or float")
+def squared_difference(node: SourceNode) -> None:
+    first, second = _computed_first(node)
+    if node.is_quantized:
+        node.require_types("int8", slots=(0, 1))
+        constant, inputs = _operands(node, first, second)
+        node.result(MicroSquaredDifference(constant), *inputs)
+    else:
+        node.result(Function(np.square), node.step(Add((1, -1)), node.operand(0), node.operand(1)))
+
+
+@translates("PRELU", limits="a float one needs constant slopes")
+def prelu(node: SourceNode) -> None:
+    if not node.is_quantized:
+        node.result(PRelu(node.reals(1)), node.tensor())
+        return
+    node.require_types("int8", "int16")
+    source, output = node.format().scale, node.output_format().scale
+    constant, inputs = _operands(node, 0, 1)
+    node.result(MicroPRelu(constant, (source / output, source * node.format(1).scale / output)), *inputs)

@@ -1,16 +1,23 @@
-"""Convolutions and fully connected layers."""
+"""Convolutions, fully connected layers and matrix products."""
 
 import math
+from dataclasses import replace
 
+import numpy as np
+
+from qgen.frontend.builder import check_activation_shape
 from qgen.frontend.model import UnsupportedError
 from qgen.frontend.tflite.node import SourceNode, translates
-from qgen.frontend.tflite.sliding import read_sliding
-from qgen.frontend.tflite.weights import read_weights
+from qgen.frontend.tflite.sliding import read_sliding, read_sweeps
+from qgen.frontend.tflite.weights import read_scaling, read_weights
 from qgen.ir.types import shape_text
 from qgen.numerics.weights import Weights
 from qgen.ops.layers import Conv, Dense
-from qgen.ops.layout import Reshape
-from qgen.ops.tflite.layers import MicroConv, MicroDense, Scaling
+from qgen.ops.layout import Reshape, Transpose
+from qgen.ops.matmul import MatMul
+from qgen.ops.spatial import Sliding
+from qgen.ops.tflite.layers import MicroConv, MicroConvTranspose, MicroDense
+from qgen.ops.transposed import ConvTranspose
 
 
 @translates("CONV_2D", limits="constant weights; groups too")
@@ -32,7 +39,7 @@ def depthwise_conv(node: SourceNode) -> None:
 def _convolution(node: SourceNode, weights: Weights, kernel: tuple[int, int], groups: int) -> None:
     op = Conv(weights, read_sliding(node, kernel), groups)
     if node.is_quantized:
-        op = MicroConv(weights, op.sliding, groups, scaling=_scaling(node, node.source(1).dtype == "uint8"))
+        op = MicroConv(weights, op.sliding, groups, scaling=read_scaling(node, node.source(1).dtype == "uint8"))
     node.result(op, node.tensor(), clamp=node.activation())
 
 
@@ -46,11 +53,46 @@ def fully_connected(node: SourceNode) -> None:
         source = node.step(Reshape((math.prod(shape) // depth, depth)), source)
     op = Dense(weights)
     if node.is_quantized:
-        op = MicroDense(weights, scaling=_scaling(node, node.source(1).scales.size == 1))
+        op = MicroDense(weights, scaling=read_scaling(node, node.source(1).scales.size == 1))
     node.result(op, source, clamp=node.activation())
 
 
-def _scaling(node: SourceNode, in_float32: bool) -> Scaling:
-    node.require_types("int8", "int16")
-    has_narrow_bias = node.has(2) and node.source(2).dtype == "int32"
-    return Scaling(in_float32, wide_sum=node.format().dtype == "int16" and not has_narrow_bias)
+@translates("TRANSPOSE_CONV", limits="constant weights and output shape")
+def transpose_conv(node: SourceNode) -> None:
+    channels, height, width, depth = node.shape(1, rank=4)
+    weights = read_weights(node, 1, 3, lambda stored: stored.reshape(channels, -1, depth), input_slot=2)
+    shape = node.integers(0, 4)
+    check_activation_shape(shape[1:])
+    # The padding follows from the output's size alone, whatever the input's is.
+    sweeps = zip(read_sweeps(node, shape[1:3], (height, width)), node.shape(2, rank=4)[1:3], strict=True)
+    sliding = Sliding(tuple(replace(sweep, count=count) for sweep, count in sweeps), channels_first=False)
+    op = ConvTranspose(weights, sliding)
+    if node.is_quantized:
+        op = MicroConvTranspose(weights, sliding, scaling=read_scaling(node, False, input_slot=2, bias_slot=3))
+    node.result(op, node.tensor(2), clamp=node.activation())
+
+
+@translates("BATCH_MATMUL", limits="on int16, the right side is one constant matrix")
+def batch_matmul(node: SourceNode) -> None:
+    shapes, flipped = [node.shape(0), node.shape(1)], [node.option("adj_x"), node.option("adj_y")]
+    if min(map(len, shapes)) < 2:
+        raise UnsupportedError("both sides must be matrices")
+
+    def side(slot: int) -> str:
+        *leading, rows, columns = range(len(shapes[slot]))
+        return (
+            node.step(Transpose((*leading, columns, rows)), node.operand(slot)) if flipped[slot] else node.operand(slot)
+        )
+
+    if node.is_constant(1) and math.prod(shapes[1][:-2]) == 1 and len(shapes[1]) <= len(shapes[0]):
+        rows, columns = shapes[1][-2:]
+        order = (1, 0, 2) if flipped[1] else (2, 0, 1)
+        weights = read_weights(node, 1, None, lambda stored: stored.reshape(1, rows, columns).transpose(order))
+        scaling = read_scaling(node, True) if node.is_quantized else None
+        node.result(MicroDense(weights, scaling=scaling) if scaling else Dense(weights), side(0))
+    elif node.is_quantized:
+        node.require_types("int8", slots=(0, 1))
+        unit = node.format(0).scale * node.format(1).scale
+        node.result(MatMul(float(np.float32(unit)) / unit), side(0), side(1))  # TFLite has the product in float32
+    else:
+        node.result(MatMul(), side(0), side(1))

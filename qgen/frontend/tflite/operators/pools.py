@@ -1,10 +1,13 @@
 """Pools and reductions."""
 
 from qgen.frontend.model import UnsupportedError
-from qgen.frontend.tflite.node import SourceNode, translates
+from qgen.frontend.tflite.node import SourceNode, normal_axis, translates
 from qgen.frontend.tflite.sliding import read_sliding
-from qgen.ops.pools import AveragePool
-from qgen.ops.tflite.pools import MicroAveragePool
+from qgen.ir.types import UNBOUNDED
+from qgen.ops.elementwise import Affine
+from qgen.ops.pools import AveragePool, MaxPool, Mean, ReduceMax
+from qgen.ops.tflite.pools import MicroAveragePool, MicroMean
+from qgen.ops.tflite.ramps import MicroPRelu
 
 
 @translates("AVERAGE_POOL_2D")
@@ -15,3 +18,31 @@ def average_pool(node: SourceNode) -> None:
         raise UnsupportedError(f"a window of {sliding.window.taps} {node.format().dtype} values is too large")
     op = MicroAveragePool(sliding) if node.is_quantized else AveragePool(sliding)
     node.result(op, node.same_codes(), clamp=node.activation())
+
+
+@translates("MAX_POOL_2D")
+def max_pool(node: SourceNode) -> None:
+    op, clamp = MaxPool(read_sliding(node, (node.option("filter_h"), node.option("filter_w")))), node.activation()
+    if clamp == UNBOUNDED or (node.is_quantized and clamp == node.output_format().range):
+        node.result(op, node.same_codes())
+    else:
+        identity = MicroPRelu.with_slope(1, 1, 1) if node.is_quantized else Affine.identity()
+        node.result(identity, node.step(op, node.same_codes()), clamp=clamp)
+
+
+@translates("MEAN", "SUM", limits="constant axes")
+def mean(node: SourceNode) -> None:
+    if node.is_quantized:
+        node.require_types("int8", "int16")
+    op = (MicroMean if node.is_quantized else Mean)(*_reduced(node), is_sum=node.operator.kind == "SUM")
+    node.result(op, node.tensor())
+
+
+@translates("REDUCE_MAX", limits="constant axes")
+def reduce_max(node: SourceNode) -> None:
+    node.result(ReduceMax(*_reduced(node)), node.same_codes())
+
+
+def _reduced(node: SourceNode) -> tuple[tuple[int, ...], bool]:
+    axes = {normal_axis(axis, len(node.shape())) for axis in node.integers(1)}
+    return tuple(sorted(axes)), bool(node.option("keep_dims"))

@@ -8,7 +8,7 @@ from qgen.frontend.model import UnsupportedError
 from qgen.frontend.tflite.node import SourceNode, normal_axis, translates
 from qgen.ops.elementwise import Affine
 from qgen.ops.softmax import Softmax
-from qgen.ops.tflite.softmax import MicroSoftmax
+from qgen.ops.tflite.softmax import MicroLogSoftmax, MicroSoftmax
 
 
 @translates("SOFTMAX", limits="int8 to int8 or int16")
@@ -22,3 +22,10 @@ def softmax(node: SourceNode) -> None:
     if node.format().dtype != "int8":
         raise UnsupportedError("it is not supported on int16")
     node.result(MicroSoftmax(axes, beta), source)
+
+
+@translates("LOG_SOFTMAX", limits="int8 or float")
+def log_softmax(node: SourceNode) -> None:
+    axes = (normal_axis(-1, len(node.shape())),)
+    node.require_types("int8")
+    node.result(MicroLogSoftmax(axes), node.tensor())

@@ -5,6 +5,7 @@ from typing import Any
 
 from qgen.ir.plan import Kernel, Routine, Table
 from qgen.ops.tflite.add import RescaledSum
+from qgen.ops.tflite.ramps import RescaledRamp
 from qgen.targets.offers import Task, offers
 from qgen.targets.parts import walk_rows, walk_tables
 
@@ -14,9 +15,14 @@ def add(task: Task[RescaledSum]) -> Iterator[Kernel]:
     yield _over_pairs("add", task, rescales=3)
 
 
+@offers(RescaledRamp)
+def ramp(task: Task[RescaledRamp]) -> Iterator[Kernel]:
+    yield _over_pairs("ramp", task, rescales=2)
+
+
 def _over_pairs(name: str, task: Task[Any], rescales: int) -> Kernel:
     walk, constant = task.op.operands.walk, task.op.operands.constant
-    tables = [] if constant is None else [Table("constant", constant, "[element]")]
+    tables = [] if constant is None or constant.size == 1 else [Table("constant", constant, "[element]")]
     return Kernel(
         Routine(name, f"portable/tflite/{name}.c.j2", {"op": task.op}),
         cycles=walk.count * (14 + 16 * rescales),

@@ -1,0 +1,53 @@
+"""QUANTIZE and DEQUANTIZE. A float tensor is never stored: it stands for the codes that it came from or goes to."""
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.tflite.node import SourceNode, translates
+from qgen.ir.graph import Op
+from qgen.ir.types import Format
+from qgen.ops.layout import Reshape
+from qgen.ops.tflite.codes import CodeTable, all_codes, quantize_half_away
+from qgen.ops.tflite.ramps import MicroPRelu
+
+
+@translates("DEQUANTIZE")
+def dequantize(node: SourceNode) -> None:
+    node.require_float()
+    if node.is_constant(0):
+        node.fold(node.reals(0))
+    else:
+        node.result(Reshape(node.shape()), node.tensor())
+
+
+@translates("QUANTIZE")
+def quantize(node: SourceNode) -> None:
+    stored = node.target().format()
+    if stored is None:
+        raise UnsupportedError("its output is float")
+    if node.is_constant(0):
+        node.fold(quantize_half_away(node.reals(0), stored))
+    elif node.source().format() is None:
+        node.result(from_float(node, node.tensor(), stored.signed), node.tensor())
+    else:
+        factor = node.format().scale / stored.scale
+        is_same = node.format() == stored.signed
+        node.result(Reshape(node.shape()) if is_same else MicroPRelu.with_slope(1, factor, factor), node.tensor())
+
+
+def from_float(node: SourceNode, name: str, to: Format) -> Op:
+    """The operator that rounds a float tensor to `to`. An input or a variable is held in that format from the start."""
+    scope, root = node.scope, name
+    while scope.format(root) is None and (producer := scope.producers.get(root)):
+        if not producer.op.keeps_format or len(producer.inputs) != 1 or getattr(producer.op, "value", 0):
+            return Reshape(scope.shape(name))  # float arithmetic, which writes the format that its reader asks for
+        root = producer.inputs[0]
+    source = scope.format(root)
+    if source is None:
+        scope.set_format(root, to)
+        scope.rounded_early.add(root)
+    elif source != to and root in scope.rounded_early:
+        raise UnsupportedError(f"float tensor {root!r} is quantized at two different scales")
+    elif source != to and source.itemsize == 1:
+        return CodeTable(source, to, quantize_half_away(source.dequantize(all_codes()), to))
+    elif source != to:
+        scope.inexact.append(node.name)
+    return Reshape(scope.shape(name))

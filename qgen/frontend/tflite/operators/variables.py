@@ -1,0 +1,95 @@
+"""Resource variables, in which streaming models keep their past."""
+
+import numpy as np
+
+from qgen.frontend.builder import GraphBuilder, check_activation_shape
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.tflite.node import TRANSLATORS, SourceNode, translates
+from qgen.frontend.tflite.operators.quantize import from_float
+from qgen.frontend.tflite.scope import Scope, Variable, signed_format, variable_names
+from qgen.ir.graph import Carry, Tensor
+from qgen.ir.types import shape_text
+from qgen.ops.layout import Reshape
+from qgen.ops.tflite.codes import quantize_half_away
+
+
+@translates("CALL_ONCE", limits="its subgraph gives variables constant values")
+def call_once(node: SourceNode) -> None:
+    scope, number = node.scope, node.option("init_subgraph")
+    if not scope.is_main or not 0 < number < len(scope.model.subgraphs):
+        raise UnsupportedError(f"it cannot call subgraph {number}")
+    if any(variable.read or variable.written for variable in scope.variables.values()):
+        raise UnsupportedError("it comes after a variable is used")
+    graph = scope.model.subgraphs[number]
+    inner = Scope(
+        scope.model, graph, GraphBuilder(()), [*map(str, range(len(graph.tensors)))], variables=scope.variables
+    )
+    for operator in graph.operators:
+        if operator.kind not in TRANSLATORS or operator.kind == "READ_VARIABLE":
+            raise UnsupportedError(f"its subgraph has a {operator.kind}, which is not supported there")
+        TRANSLATORS[operator.kind].translate(SourceNode(operator, operator.kind, inner))
+
+
+@translates("VAR_HANDLE")
+def handle(node: SourceNode) -> None:
+    node.scope.handles[node.output_index()] = variable_names(node.scope.graph)[node.output_index()]
+
+
+def _variable(node: SourceNode) -> Variable:
+    if node.index(0) not in node.scope.handles:
+        raise UnsupportedError("its variable does not come from a VAR_HANDLE")
+    return node.scope.variables.setdefault(node.scope.handles[node.index(0)], Variable())
+
+
+@translates("ASSIGN_VARIABLE")
+def assign(node: SourceNode) -> None:
+    variable = _variable(node)
+    if node.scope.is_main:
+        variable.written, variable.writer = node.operand(1), (node.operator, node.name)
+    else:
+        variable.initial = node.constant(1)
+
+
+@translates("READ_VARIABLE")
+def read(node: SourceNode) -> None:
+    scope, variable, format = node.scope, _variable(node), signed_format(node.target())
+    if variable.initial is not None and not scope.is_assigned(scope.handles[node.index(0)]):
+        node.fold(variable.initial)
+        return
+    if variable.written is None and variable.read is None:
+        shape = node.target().shape if variable.initial is None else variable.initial.shape
+        check_activation_shape(shape)
+        variable.read = scope.builder.names.fresh(scope.handles[node.index(0)])
+        variable.holds_codes = format is not None
+        scope.builder.tensors[variable.read] = Tensor(shape)
+        scope.set_format(variable.read, format)
+    source = variable.written or variable.read
+    assert source is not None
+    node.result(Reshape(scope.shape(source)), node.recoded(source, format) if format else source)
+
+
+def carry_over(scope: Scope, variable: Variable) -> Carry:
+    """Once all nodes are translated, it is known in what format a variable that is read gets held."""
+    assert variable.read is not None
+    shape, format, written = scope.shape(variable.read), scope.format(variable.read), variable.read
+    if variable.written and variable.writer:
+        node, written = SourceNode(*variable.writer, scope), variable.written
+        if scope.shape(written) != shape:
+            raise UnsupportedError(
+                f"it assigns {shape_text(scope.shape(written))} to a variable of {shape_text(shape)}"
+            )
+        if format is not None and not variable.holds_codes:
+            written = node.step(from_float(node, written, format), written, format=format)
+        written = node.step(Reshape(shape), node.recoded(written, format) if variable.holds_codes else written)
+
+    initial = np.zeros(shape, np.float32) if variable.initial is None else variable.initial
+    if not np.isfinite(initial).all():
+        raise UnsupportedError("its variable begins as NaN or infinity")
+    if format is not None:
+        codes = (
+            initial - 128.0 * (initial.dtype == np.uint8)
+            if variable.holds_codes
+            else quantize_half_away(initial, format)
+        )
+        initial = format.dequantize(codes)
+    return Carry(variable.read, written, initial)

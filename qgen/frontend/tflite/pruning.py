@@ -1,0 +1,36 @@
+"""Leaves out what no output depends on, in this call or by way of state in a later one."""
+
+from collections.abc import Iterable
+
+from qgen.frontend.tflite.load import SourceOperator, Subgraph
+from qgen.frontend.tflite.scope import variable_names
+from qgen.ir.graph import Carry, Node
+
+
+def needed_operators(graph: Subgraph, outputs: Iterable[int]) -> list[SourceOperator]:
+    """In the order of the file, which is the order in which TFLite runs them."""
+    variables = variable_names(graph)
+    writers: dict[int | str | None, list[SourceOperator]] = {}
+    for operator in graph.operators:
+        assigned = [variables.get(index) for index in operator.inputs[:1] if operator.kind == "ASSIGN_VARIABLE"]
+        for written in (*operator.outputs, *assigned):
+            writers.setdefault(written, []).append(operator)
+    needed = {op for op in graph.operators if not op.outputs and op.kind != "ASSIGN_VARIABLE"}
+    pending: list[int | str | None] = [*outputs]
+    while pending:
+        for operator in writers.pop(pending.pop(), ()):
+            if operator not in needed:
+                needed.add(operator)
+                pending += [*operator.inputs, *(variables[index] for index in operator.inputs if index in variables)]
+    return [operator for operator in graph.operators if operator in needed]
+
+
+def live_tensors(nodes: list[Node], carries: list[Carry], kept: set[str]) -> tuple[set[str], tuple[Carry, ...]]:
+    """What `kept` depends on after translation, which may bypass nodes, and the carries among that."""
+    sources = {node.output: node.inputs for node in nodes} | {carry.read: (carry.written,) for carry in carries}
+    live, pending = set(kept), list(kept)
+    while pending:
+        fresh = set(sources.get(pending.pop(), ())) - live
+        live |= fresh
+        pending += fresh
+    return live, tuple(carry for carry in carries if carry.read in live)

@@ -1,0 +1,51 @@
+"""Runs TFLite Micro in a process of its own, since it aborts on a model that it dislikes. It imports nothing of qgen.
+
+Its one argument is a pickle file that holds the arguments of `run`, and that it replaces with the result.
+"""
+
+import math
+import pickle
+import sys
+from pathlib import Path
+from typing import Any
+
+import flatbuffers
+from tflite_micro.python.tflite_micro import runtime
+from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
+
+
+def run(
+    content: bytes,
+    operators: list[int],
+    shapes: dict[int, tuple[int, ...]],
+    inputs: list[int],
+    outputs: list[int],
+    samples: list[list[Any]],
+    stream: bool,
+) -> list[list[Any]]:
+    """Keeps only `operators`, corrects the stored shapes, and feeds and reads the given tensors."""
+    model = schema.ModelT.InitFromPackedBuf(content, 0)
+    graph = model.subgraphs[0]
+    graph.operators, graph.inputs, graph.outputs = [graph.operators[number] for number in operators], inputs, outputs
+    for index, shape in shapes.items():
+        graph.tensors[index].shape = list(shape)
+    model.signatureDefs = model.metadata = None  # a memory plan made offline no longer holds
+    builder = flatbuffers.Builder(len(content))
+    builder.Finish(model.Pack(builder), b"TFL3")
+    edited = bytes(builder.Output())
+
+    elements = sum(map(math.prod, shapes.values()))
+    results, interpreter = [], None
+    for sample in samples:
+        if interpreter is None or not stream:
+            interpreter = runtime.Interpreter.from_bytes(edited, arena_size=(1 << 20) + 4 * len(edited) + 16 * elements)
+        for position, values in enumerate(sample):
+            interpreter.set_input(values, position)
+        interpreter.invoke()
+        results.append([interpreter.get_output(position).copy() for position in range(len(outputs))])
+    return results
+
+
+if __name__ == "__main__":
+    file = Path(sys.argv[1])
+    file.write_bytes(pickle.dumps(run(*pickle.loads(file.read_bytes()))))

@@ -1,0 +1,99 @@
+"""What TFLite Micro's one-input functions give for each int8 code. They run at compile time, to fill tables.
+
+Each takes the codes' distances from the input's zero point, and gives codes that are yet to be clamped.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from qgen.ir.types import Array, Format
+from qgen.numerics.rescale import tflite_multiplier
+from qgen.numerics.rounding import multiply_twice_rounded, shift_half_away, shift_half_up
+from qgen.ops.tflite import fixed_point
+from qgen.ops.tflite.codes import quantize_half_away
+from qgen.ops.tflite.fixed_point import doubled, exp_of_negative, fixed, one_over_one_plus, product, scaled
+
+Curve: TypeAlias = Callable[[Array, Format, Format], Array]
+
+_WHOLE_BITS = 4
+
+
+def ratio32(above: float, below: float) -> float:
+    """A quotient of scales that TFLite works out in float32."""
+    with np.errstate(over="ignore"):
+        return float(np.float32(above) / np.float32(below))
+
+
+def logistic(distances: Array, source: Format, output: Format) -> Array:
+    multiplier, shift, radius = fixed_point.input_scaling(source.scale, _WHOLE_BITS)
+    x = multiply_twice_rounded(distances, multiplier, shift)
+    half = one_over_one_plus(exp_of_negative(-np.abs(x), _WHOLE_BITS))
+    value = np.select([x > 0, x < 0], [half, fixed_point.ONE - half], fixed(0.5))
+    return _within(radius, distances, shift_half_away(value, 23) - 128)
+
+
+def tanh(distances: Array, source: Format, output: Format) -> Array:
+    multiplier, shift, radius = fixed_point.input_scaling(source.scale, _WHOLE_BITS)
+    x = multiply_twice_rounded(distances, multiplier, shift)
+    half = doubled(fixed_point.two_over_one_plus(exp_of_negative(-np.abs(x), _WHOLE_BITS + 1)) - fixed(1, 29), 2)
+    return _within(radius, distances, shift_half_away(np.sign(x) * half, 24))
+
+
+def _within(radius: int, distances: Array, codes: Array) -> Array:
+    return np.select([distances <= -radius, distances >= radius], [-128, 127], codes)
+
+
+def hard_swish(distances: Array, source: Format, output: Format) -> Array:
+    """x times a ramp from -3 to 3, both in 16 bits."""
+
+    def short_multiplier(factor: float) -> tuple[int, int]:
+        multiplier, shift = fixed_point.multiplier_for(factor)
+        return min((multiplier + (1 << 15)) >> 16, 32767), 31 - shift
+
+    def raised(values: Array, times: int) -> Array:
+        return np.asarray(np.clip(values << max(times, 0), -32768, 32767))
+
+    fine = distances << 7
+    gain, gain_exponent = short_multiplier(ratio32(source.scale / 128, output.scale))
+    slope, slope_exponent = short_multiplier(ratio32(source.scale / 128, 3 / 32768))
+    ramp = shift_half_up(raised(fine, slope_exponent - 1) * slope, 15)
+    ramp = raised(ramp, 1) if slope_exponent > 0 else shift_half_away(ramp, -slope_exponent)
+    full = ((ramp + 32768) >> 1) * shift_half_up(fine * gain, 15)
+    truncated = np.sign(full) * (np.abs(full) >> 15)
+    return shift_half_away(truncated << max(gain_exponent, 0), max(-gain_exponent, 0)) + output.zero_point
+
+
+def absolute(distances: Array, source: Format, output: Format) -> Array:
+    return scaled(np.abs(distances), ratio32(source.scale, output.scale)) + output.zero_point
+
+
+def reciprocal_root(distances: Array, source: Format, output: Format) -> Array:
+    """TFLite Micro stops at a negative input. Here it gives the largest code, as 0 does."""
+    values = np.maximum(distances, 2)
+    pairs = (30 - fixed_point.bit_length(values) + 1) // 2 - 1
+    half = shift_half_away(values << 2 * pairs >> 1, 1)  # Q3.28, from 1/4 to 1
+    estimate = np.full_like(values, fixed(1, 28))
+    for _ in range(5):
+        cube = doubled(product(product(estimate, estimate), estimate), 6)
+        estimate = doubled(product(fixed(1.5, 28), estimate) - product(half, cube), 3)
+    roots = np.where(distances > 1, product(estimate, fixed(0.5**0.5)), fixed_point.ONE)
+    roots = multiply_twice_rounded(np.ones_like(values), roots, np.where(distances > 1, 22 - pairs, 11))
+    multiplier, shift = tflite_multiplier(
+        min(1 / float(np.sqrt(np.float32(source.scale)) * np.float32(output.scale)), 2**30)
+    )
+    codes = multiply_twice_rounded(roots, multiplier, min(shift + 20, 62)) + output.zero_point
+    return np.where(distances > 0, codes, output.high)
+
+
+def through_float(function: Callable[[Array], Array]) -> Curve:
+    """How TFLite fills its own tables: in float32, times the reciprocal of the output's scale."""
+
+    def curve(distances: Array, source: Format, output: Format) -> Array:
+        with np.errstate(all="ignore"):
+            values = function(source.dequantize(distances + source.zero_point).astype(np.float64)).astype(np.float32)
+            steps = values * np.float32(ratio32(1, output.scale))
+        return quantize_half_away(steps, Format(output.dtype, 1.0, output.zero_point))
+
+    return curve
