@@ -12,7 +12,7 @@ from qgen.ir.types import Array, Format, Shape
 
 @dataclass
 class Variable:
-        initial: Array | None = None  # as stored
+    initial: Array | None = None  # as stored
     read: str | None = None  # the tensor that holds its value from the call before
     written: str | None = None  # the tensor last assigned to it
     writer: tuple[SourceOperator, str] | None = None  # the node that did so

@@ -1,4 +1,4 @@
-"""LOGISTIC and TANH on int16, which the LSTM uses too. Both interpolate in one table, as tanh(x) = 2 sigmoid(2x) - 1."""
+"""LOGISTIC and TANH on int16 and in the LSTM. Both interpolate in one table, as tanh(x) = 2 sigmoid(2x) - 1."""
 
 import math
 from dataclasses import dataclass
