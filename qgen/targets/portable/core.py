@@ -38,6 +38,7 @@ class Core:
     high_word: float
     long_rescale: float  # in 64 bits
     registers: int  # that a loop can keep its values in
+    packs_in_assembly: bool = False
 
     @property
     def has_long_multiply(self) -> bool:
@@ -51,11 +52,18 @@ class Core:
         return Routine(name, f"{self.family}/{name}.c.j2", {"tile": loop.channels, "unroll": loop.unroll})
 
 
-# Counted in instructions on RV32IMC. gcc hoists the loads of a loop that is unrolled further, and spills its sums.
+# Counted in instructions on RV32IMC.
 PLAIN_C = Core(
     family="portable",
-    triple_loops=(InnerLoop(8, 1, 42, 3, 40, 140), InnerLoop(8, 2, 42, 3, 40, 140), InnerLoop(4, 1, 22, 3, 24, 76)),
-    dense_loops=(InnerLoop(16, 1, 41, 3, 50, 140), InnerLoop(8, 1, 21, 3, 22, 72), InnerLoop(4, 1, 11, 3, 14, 36)),
+    triple_loops=(
+        *(InnerLoop(8, unroll, 42, 3, 40, 130) for unroll in (4, 3)),
+        *(InnerLoop(4, unroll, 22, 3, 22, 70) for unroll in (4, 1)),
+    ),
+    dense_loops=(
+        *(InnerLoop(16, unroll, 41, 3, 50, 130) for unroll in (2, 1)),
+        InnerLoop(8, 1, 21, 3, 22, 70),
+        *(InnerLoop(4, unroll, 11, 3, 14, 36) for unroll in (4, 1)),
+    ),
     load=1,
     multiply_add=2,
     branch=1,

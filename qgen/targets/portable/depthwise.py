@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qgen.ir.plan import Kernel, Routine, Table
 from qgen.ir.window import Sweep
@@ -12,7 +12,7 @@ from qgen.targets.parts import window_rows
 from qgen.targets.portable.convolve import subtracted_zero
 from qgen.targets.portable.core import Core
 from qgen.targets.portable.finish import Finish
-from qgen.targets.portable.sizes import Sizes
+from qgen.targets.portable.sizes import Pattern, Sizes
 
 _MOST_PRODUCTS = 1000  # in the text of one layer
 _MOST_OPEN_SUMS = 8
@@ -25,7 +25,8 @@ class Turn:
     # For each new input column: its distance from output * stride, and each (sum, tap) that it goes into.
     columns: tuple[tuple[int, tuple[tuple[int, int], ...]], ...]
     later: int  # how many later sums are open
-    repeats: int = 1
+    is_loop: bool = False  # whether several outputs in a row take this same turn
+    after: int = 0  # how many outputs follow them
 
     @property
     def products(self) -> int:
@@ -47,8 +48,12 @@ def _slide(sweep: Sweep) -> tuple[Turn, list[Turn]]:
                 columns.append((position - sweep.pad, uses))
         return Turn(tuple(columns), open_sums)
 
-    turns = itertools.groupby(turn(output, range(shared, sweep.extent)) for output in range(sweep.count))
-    return turn(0, range(shared)), [Turn(same.columns, same.later, len(list(run))) for same, run in turns]
+    turns, after = [], sweep.count
+    for same, run in itertools.groupby(turn(output, range(shared, sweep.extent)) for output in range(sweep.count)):
+        repeats = len(list(run))
+        after -= repeats
+        turns.append(replace(same, is_loop=repeats > 1, after=after))
+    return turn(0, range(shared)), turns
 
 
 def depthwise_kernels(task: Task[Convolve], core: Core, finish: Finish) -> Iterator[Kernel]:
@@ -57,35 +62,45 @@ def depthwise_kernels(task: Task[Convolve], core: Core, finish: Finish) -> Itera
     if not (rows.inside().any(axis=1).all() and columns.inside().any()):
         return
     opening, turns = _slide(columns)
-    row_taps = rows.inside().sum(axis=1)
-    heights = sorted(set(row_taps.tolist()), reverse=True)
+    heights = sorted(set(rows.inside().sum(axis=1).tolist()), reverse=True)
     products = sum(heights) * sum(turn.products for turn in (opening, *turns))
     if products > _MOST_PRODUCTS or opening.later >= _MOST_OPEN_SUMS:
         return
 
     taps = sorted({tap for turn in (opening, *turns) for _, uses in turn.columns for _, tap in uses})
-    row_context = {"op": op, "finish": finish, "opening": opening, "turns": turns, "taps": taps}
-    registers = rows.kernel * len(taps) + opening.later + 1 + len(finish.constants) + 5
-    at_run_time = task.goal == "size"
-    sizes = Sizes({"width": columns.size, "columns": columns.count, "inputs": op.input_channels}, at_run_time)
-    height = Sizes({"height": rows.size} if rows.overhang else {}, at_run_time)
-    context = row_context | {"n": sizes.terms | height.terms, "sizes": list(sizes.scalars)}
-    context |= {"zero": subtracted_zero(op)}
-    calls = {str(h): Routine("slide", "portable/slide.c.j2", context | {"height": h}) for h in heights}
+    values = rows.kernel * len(taps) + opening.later + 1 + len(finish.constants) + 5
+    shape = {"width": columns.size, "columns": columns.count, "inputs": op.input_channels}
+    for at_run_time in (True,) if task.goal == "size" else (False, True):
+        sizes = Sizes(shape, at_run_time)
+        height = Sizes({"height": rows.size} if rows.overhang and len(heights) > 1 else {}, at_run_time)
+        context = {
+            "down": Pattern.of(rows),
+            "across": Pattern.of(columns),
+            "multiplier": op.output_channels // op.input_channels,
+            "finish": finish,
+            "n": sizes.terms | height.terms,
+            "sizes": list(sizes.scalars),
+        }
+        row = context | {"opening": opening, "turns": turns, "taps": taps, "zero": subtracted_zero(op)}
+        calls = {str(count): Routine("slide", "portable/slide.c.j2", row | {"height": count}) for count in heights}
+        context["title"] = "A depthwise convolution" if at_run_time else op.describe()
+        yield Kernel(
+            Routine("depthwise", "portable/depthwise.c.j2", context, calls),
+            cycles=_cycles(op, core, finish, core.spills(values), at_run_time),
+            code_bytes=100 + 9 * products + len(heights) * (100 + len(turns) * finish.code_bytes),
+            stack_bytes=192 + 8 * values,
+            tables=(Table("weights", op.weights, "[channel][tap]"), finish.table),
+            scalars=sizes.scalars | height.scalars | finish.scalars,
+            rows=window_rows(op.window, op.input_channels, op.output_channels),
+        )
 
-    spills = core.spills(registers + 4 * at_run_time)
-    each_row_tap = len(taps) * core.load + sum(
-        turn.repeats * (len(turn.columns) * (core.load + 1) + turn.products * core.multiply_add)
-        for turn in (opening, *turns)
-    )
+
+def _cycles(op: Convolve, core: Core, finish: Finish, spills: int, at_run_time: bool) -> int:
+    rows, columns = op.window.rows, op.window.columns
+    inputs = len(set(columns.taps()[columns.inside()].tolist()))
+    each_input = core.load + bool(subtracted_zero(op)) + at_run_time * (1 if core.has_long_multiply else 0.5)
+    each_row_tap = columns.kernel * core.load + inputs * each_input + columns.inside().sum() * core.multiply_add
     each_row = 8 + (len(finish.columns) + spills) * core.load
-    each_row += columns.count * (finish.cycles + 3 + core.branch + spills * core.load)
-    yield Kernel(
-        Routine("depthwise", "portable/depthwise.c.j2", context, calls),
-        cycles=round(op.output_channels * (row_taps.sum() * each_row_tap + rows.count * each_row) + 70 * rows.count),
-        code_bytes=100 + 9 * products + len(heights) * (100 + len(turns) * finish.code_bytes),
-        stack_bytes=192 + 8 * registers,
-        tables=(Table("weights", op.weights, "[channel][tap]"), finish.table),
-        scalars=sizes.scalars | height.scalars | finish.scalars,
-        rows=window_rows(op.window, op.input_channels, op.output_channels),
-    )
+    each_row += columns.count * (finish.cycles + 2 + core.branch + spills * core.load)
+    each_channel = rows.inside().sum() * each_row_tap + rows.count * each_row
+    return round(float(op.output_channels * each_channel) + 70 * rows.count)

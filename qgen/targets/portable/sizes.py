@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
+
+from qgen.ir.window import Sweep
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,22 @@ class Sizes:
     @property
     def scalars(self) -> dict[str, int]:
         return dict(self.values) if self.at_run_time else {}
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A Sweep without its sizes."""
+
+    kernel: int
+    stride: int
+    dilation: int
+    extent: int
+    pad: int
+    overhangs: bool
+    is_padded: bool
+
+    @classmethod
+    def of(cls, sweep: Sweep) -> Self:
+        return cls(
+            sweep.kernel, sweep.stride, sweep.dilation, sweep.extent, sweep.pad, sweep.overhang > 0, sweep.is_padded
+        )

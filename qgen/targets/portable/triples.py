@@ -13,7 +13,7 @@ from qgen.targets.offers import Task
 from qgen.targets.parts import window_rows
 from qgen.targets.portable.core import Core, InnerLoop
 from qgen.targets.portable.finish import Finish
-from qgen.targets.portable.sizes import Sizes
+from qgen.targets.portable.sizes import Pattern, Sizes
 
 _HEAVIEST_PART = (1 << 20) // 128 - 1  # of the sum of |weight|, so that a sum fits in 21 bits
 _BLOCK = 32  # channels whose sums wait in the scratch together
@@ -77,7 +77,7 @@ def _kernel(task: Task[Convolve], core: Core, finish: Finish, tiling: _Tiling) -
     is_small = task.goal == "size"
     is_pointwise = window.is_pointwise and op.groups == 1
     run = op.depth // window.rows.kernel  # what one row of a window holds
-    unroll = 1 if is_small else next(count for count in (4, 3, 2, 1) if run % count == 0)
+    unroll = 1 if is_small or core.packs_in_assembly else next(count for count in (4, 3, 2, 1) if run % count == 0)
 
     sum_words = 2 * (_BLOCK * (tiling.parts - 1) + min(tiling.weights.shape[1], _BLOCK))
     words = sum_words + 2 * tiling.parts * tiling.steps
@@ -96,9 +96,10 @@ def _kernel(task: Task[Convolve], core: Core, finish: Finish, tiling: _Tiling) -
         shape |= {"run": run} | ({"lines_at": words} if lines else {})
     sizes = Sizes(shape, at_run_time=is_small or is_pointwise)
 
+    packer = core.family if core.packs_in_assembly else "portable"
     context = {"finish": finish, "parts": tiling.parts, "block": _BLOCK}
     calls = {
-        "pack": Routine("pack_triple", "portable/pack_triple.c.j2", {"unroll": unroll}),
+        "pack": Routine("pack_triple", f"{packer}/pack_triple.c.j2", {"unroll": unroll}),
         "sum": core.inner_routine("sum_triple", tiling.loop),
         "finish": Routine("finish_triple", "portable/finish_triple.c.j2", context),
     }
@@ -106,7 +107,17 @@ def _kernel(task: Task[Convolve], core: Core, finish: Finish, tiling: _Tiling) -
     if is_pointwise:
         routine = Routine("pointwise", "portable/pointwise.c.j2", context, calls)
     else:
-        context |= {"op": op, "copies": copies, "always_copies": always_copies, "is_small": is_small}
+        context |= {
+            "title": "A convolution" if is_small else op.describe(),
+            "down": Pattern.of(window.rows),
+            "across": Pattern.of(window.columns),
+            "groups": (op.groups, op.input_channels // op.groups, op.output_channels // op.groups)
+            if op.groups > 1
+            else None,
+            "copies": copies,
+            "always_copies": always_copies,
+            "has_shortcut": window.is_padded and not always_copies and not is_small,
+        }
         routine = Routine("convolve_triples", "portable/convolve_triples.c.j2", context, calls)
 
     triples = -(-window.output_pixels // 3)

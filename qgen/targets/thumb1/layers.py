@@ -18,6 +18,7 @@ CORTEX_M0PLUS = Core(
     high_word=24,
     long_rescale=150,
     registers=7,
+    packs_in_assembly=True,
 )
 
 
