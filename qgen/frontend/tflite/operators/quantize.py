@@ -4,6 +4,7 @@ from qgen.frontend.model import UnsupportedError
 from qgen.frontend.tflite.node import SourceNode, translates
 from qgen.ir.graph import Op
 from qgen.ir.types import Format
+from qgen.ops.assemble import Pad
 from qgen.ops.layout import Reshape
 from qgen.ops.tflite.codes import CodeTable, all_codes, quantize_half_away
 from qgen.ops.tflite.ramps import MicroPRelu
@@ -37,7 +38,7 @@ def from_float(node: SourceNode, name: str, to: Format) -> Op:
     """The operator that rounds a float tensor to `to`. An input or a variable is held in that format from the start."""
     scope, root = node.scope, name
     while scope.format(root) is None and (producer := scope.producers.get(root)):
-        if not producer.op.keeps_format or len(producer.inputs) != 1 or getattr(producer.op, "value", 0):
+        if not producer.op.keeps_format or len(producer.inputs) != 1 or (isinstance(producer.op, Pad) and producer.op.value):
             return Reshape(scope.shape(name))  # float arithmetic, which writes the format that its reader asks for
         root = producer.inputs[0]
     source = scope.format(root)
