@@ -169,6 +169,8 @@ class Affine(Op):
         return np.asarray(inputs[0] * self.gain + self.offset)
 
     def lower(self, site: Site) -> View:
+        if not np.isfinite(self.offset).all():
+            raise ShapeError("it adds minus infinity, which only a Softmax with something left in each lane can take")
         return lower_weighted_sum(site, [(site.input(), self.gain)], self.offset)
 
     def input_range(self, output: Interval) -> Interval | None:

@@ -1,5 +1,6 @@
 """Functions of one input, as tables that are computed in double at compile time."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +15,30 @@ from qgen.numerics.rounding import shift_half_up
 
 _MOST_INTERVALS = 2048
 _BYTE_FRACTION_BITS = 7  # an interpolated table of 8-bit codes holds them in 16 bits
+
+
+def sigmoid(x: Array) -> Array:
+    return np.asarray(np.exp(-softplus(-x)))
+
+
+def softplus(x: Array) -> Array:
+    return np.asarray(np.logaddexp(0, x))
+
+
+def erf(x: Array) -> Array:
+    return np.fromiter(map(math.erf, x.ravel().tolist()), np.float64).reshape(x.shape)
+
+
+def gelu(x: Array) -> Array:
+    return np.asarray(x * (1 + erf(np.asarray(x / math.sqrt(2)))) / 2)
+
+
+def gelu_tanh(x: Array) -> Array:
+    return np.asarray(x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2)
+
+
+def hard_swish(x: Array) -> Array:
+    return np.asarray(x * np.clip(x / 6 + 0.5, 0, 1))
 
 
 @stored("lookup")
@@ -46,8 +71,7 @@ class Lookup(IntegerOp):
 def fit_lookup(count: int, first: int, exact: Array, output: Format) -> Lookup:
     """The smallest table for a 16-bit input, whose code first + i should give the unrounded code exact[i]."""
     tolerance = 0.25 if output.itemsize == 1 else max(0.25, float(np.ptp(exact)) / 2**16)
-    start = max(int(np.argmax(np.abs(exact - exact[0]) > tolerance / 2)) - 1, 0)
-    end = len(exact) - max(int(np.argmax(np.abs(exact[::-1] - exact[-1]) > tolerance / 2)) - 1, 0)
+    start, end = _without_tails(exact, tolerance / 2)
     kept, codes = exact[start:end], first + np.arange(len(exact))
     ends = first + start, first + end - 1
     if len(kept) <= 256:
@@ -62,6 +86,12 @@ def fit_lookup(count: int, first: int, exact: Array, output: Format) -> Lookup:
         if 2 * intervals > _MOST_INTERVALS or np.abs(op.run(codes) - exact).max() <= 0.5 + 2 * tolerance:
             break
     return op
+
+
+def _without_tails(values: Array, tolerance: float) -> tuple[int, int]:
+    """The slice outside which the values stay within `tolerance` of the nearer end's. It is never empty."""
+    start, cut = (max(int(np.argmax(np.abs(side - side[0]) > tolerance)) - 1, 0) for side in (values, values[::-1]))
+    return start, max(len(values) - cut, start + 1)
 
 
 def whole_value(site: Site, view: View) -> View:
@@ -83,6 +113,15 @@ class Function(Op):
     def evaluate(self, *inputs: Array) -> Array:
         with np.errstate(all="ignore"):
             return np.asarray(self.apply(inputs[0].astype(np.float64)), np.float64)
+
+    def telling(self, inputs: Interval, clamp: Interval) -> Interval:
+        """The part of `inputs` beyond which the result changes by under 2^-11 of its range."""
+        places = np.linspace(*inputs, 4097)
+        results = self.evaluate(places).clip(*clamp)
+        if not np.isfinite(results).all():
+            return inputs
+        start, end = _without_tails(results, float(np.ptp(results)) / 2**11)
+        return Interval(float(places[start]), float(places[end - 1]))
 
     def lower(self, site: Site) -> View:
         source = whole_value(site, site.input())

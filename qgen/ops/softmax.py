@@ -1,4 +1,4 @@
-"""Softmax, from small tables of exp and one division a lane."""
+"""Softmax and LogSoftmax, from small tables of exp and one division or logarithm a lane."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ from qgen.ir.program import IntegerOp
 from qgen.ir.storage import stored
 from qgen.ir.types import Array, Format, Interval, Shape
 from qgen.ir.view import View
+from qgen.numerics.rescale import Rescale
 from qgen.numerics.rounding import shift_half_up
+from qgen.ops.binary import one_rescale
+from qgen.ops.elementwise import fit_weighted_sum
 from qgen.ops.layout import in_lanes
 
 EXP_BITS = 15  # 1.0 is 2^15, so the product of two entries fits in 32 bits
@@ -70,7 +73,10 @@ class Softmax(Op):
         return np.asarray(powers / powers.sum(axis=self.axes, keepdims=True))
 
     def lower(self, site: Site) -> View:
-        source, lanes = in_lanes(site, site.input(), self.axes)
+        return self._normalized(site, site.input())
+
+    def _normalized(self, site: Site, scores: View) -> View:
+        source, lanes = in_lanes(site, scores, self.axes)
         output = site.output_format(Interval(0.0, 1.0), tight=True)
         # The largest numerator that leaves room for the rounding in 32 bits. Past 2^30 steps, all saturates anyway.
         steps = min(1 / output.scale, 2.0**30)
@@ -86,3 +92,74 @@ class Softmax(Op):
             output.high,
         )
         return site.emit(op, [source], (source.value.count,), output).at(source.index)
+
+
+@dataclass(frozen=True, eq=False)
+class MaskedSoftmax(Softmax):
+    masked: Array  # broadcasts against the input, and leaves something of each lane
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return super().evaluate(np.where(self.masked, -np.inf, inputs[0]))
+
+    def lower(self, site: Site) -> View:
+        """Masked scores go so far below all others that their powers are zero in the tables."""
+        source = site.input()
+        floor = source.value.range.low - (EXP_BITS + 2) * math.log(2)
+        wide = Format.covering(Interval.of(floor, *source.value.range), "int16")
+        terms, offset = [(source, 1.0 * ~self.masked)], floor * self.masked
+        op, index = fit_weighted_sum(site.arithmetic, terms, offset, wide, (wide.low, wide.high))
+        return self._normalized(site, site.emit(op, [source], (op.walk.count,), wide).at(index))
+
+
+def log2(value: Array) -> Array:
+    """log2(value / 2^15) times 2^16, for values of at least 2^15. Each squaring gives one more bit."""
+    result: Array = np.frexp(value)[1].astype(np.int64) - (EXP_BITS + 1)
+    mantissa = value >> result
+    for _ in range(16):
+        mantissa = mantissa * mantissa >> EXP_BITS
+        carry = mantissa >> EXP_BITS + 1
+        result, mantissa = 2 * result + carry, mantissa >> carry
+    return result
+
+
+@stored("subtract_log_sum")
+@dataclass(frozen=True, eq=False)
+class SubtractLogSum(IntegerOp):
+    """Along `length` of [outer, length, inner]: rescale((x - max) * gain - log2(sum of exp(x - max)) * log_gain)."""
+
+    outer: int
+    length: int
+    inner: int
+    tables: Array
+    gain: int
+    log_gain: int
+    rescale: Rescale
+
+    def run(self, *inputs: Array) -> Array:
+        codes = inputs[0].astype(np.int64).reshape(self.outer, self.length, self.inner)
+        distances = codes.max(axis=1, keepdims=True) - codes
+        logs = log2(exp_of_minus(distances, self.tables).sum(axis=1, keepdims=True)) * self.log_gain >> 16
+        return self.rescale((-distances * self.gain - logs).ravel())
+
+    def describe(self) -> str:
+        return f"log softmax {self.outer * self.inner}x{self.length}"
+
+
+@dataclass(frozen=True)
+class LogSoftmax(Softmax):
+    takes_clamp = True
+
+    def evaluate(self, *inputs: Array) -> Array:
+        shifted = inputs[0] - inputs[0].max(axis=self.axes, keepdims=True)
+        return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=self.axes, keepdims=True)))
+
+    def lower(self, site: Site) -> View:
+        source, lanes = in_lanes(site, site.input(), self.axes)
+        given = source.format
+        most = (given.high - given.low) * given.scale + math.log(lanes.length) + 1
+        unit = most / 2**30
+        low, high = source.value.range
+        rescale, output = one_rescale(site, Interval(low - high - math.log(lanes.length), 0.0), unit, 2**31 - 1)
+        gains = round(given.scale / unit), round(math.log(2) / unit)
+        op = SubtractLogSum(lanes.outer, lanes.length, lanes.inner, exp_tables(given), *gains, rescale)
+        return site.emit(op, [source], (source.value.count,), output, clamped=True).at(source.index)

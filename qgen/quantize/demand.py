@@ -74,6 +74,9 @@ def find_demands(graph: Graph, output_type: str | None = None) -> dict[str, Dema
     for node in reversed(graph.nodes):
         fix(node.output)
         after = demands[node.output]
+        if graph.arithmetic is Arithmetic.ONNX and after.has_open_reader:
+            # The model rounds this tensor for some readers only, so the others must not see that rounding.
+            after = demands[node.output] = Demand(has_open_reader=True, output=after.output)
         for position, name in enumerate(node.inputs):
             if position in node.reads:
                 demands[name].direct.add(node.reads[position].format.signed)

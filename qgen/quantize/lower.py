@@ -3,14 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
 from qgen.errors import QgenError
-from qgen.ir.graph import Graph, Node
+from qgen.ir.graph import Graph, Node, ShapeError
 from qgen.ir.program import IntegerOp, Note, Port, Program, State, Step, Topic
 from qgen.ir.types import Format, Interval, Shape
 from qgen.ir.view import View
+from qgen.ops.elementwise import fit_weighted_sum
 from qgen.ops.layout import Copy
 from qgen.quantize.builder import ProgramBuilder
 from qgen.quantize.demand import find_demands, input_format
+from qgen.quantize.features import FeatureScaling, leading_scaling
 
 _FLOAT = Format("float32")
 _INT32_REACH = 1 << 24  # see Format.covering
@@ -43,6 +47,7 @@ class _Lowering:
         self._notes = list(graph.notes)
         self._totals: Counter[str] = Counter()
         self._states: list[State] = []
+        self._absorbed: set[str] = set()  # nodes whose work is done by an input's per-feature scales
 
     def run(self) -> Program:
         graph, builder = self._graph, self._builder
@@ -51,8 +56,8 @@ class _Lowering:
             view = self._views[carry.read] = builder.declare(carry.initial.shape, self._entry_format(carry.read))
             self._states.append(State(view.value.name, view.format.quantize(carry.initial).ravel()))
         for self.node in graph.nodes:
-            builder.origins = self.node.origins
-            self._views[self.node.output] = self._on_own_grid(self.node.op.lower(self))
+            if self.node.name not in self._absorbed:
+                self._lower_node()
         outputs = tuple(map(self._output_port, graph.outputs))
         self._write_states()
         self._notes += [Note((), f"{total} {what}", "summary") for what, total in self._totals.items()]
@@ -61,6 +66,15 @@ class _Lowering:
         )
         program.check()
         return program
+
+    def _lower_node(self) -> None:
+        self._builder.origins = self.node.origins
+        try:
+            self._views[self.node.output] = self._on_own_grid(self.node.op.lower(self))
+        except ShapeError as error:
+            raise QgenError(
+                f"{self._graph.source}: node {self.node.name!r}: {error}. Export the model without it."
+            ) from None
 
     def input(self, position: int = 0) -> View:
         node, name = self.node, self.node.inputs[position]
@@ -125,7 +139,31 @@ class _Lowering:
             )
         return chosen
 
+    def _scaled_port(self, name: str, scaling: FeatureScaling) -> Port:
+        builder, shape, inner = self._builder, self._graph.tensors[name].shape, self._entry_format(scaling.output)
+        outer = _retyped(inner, inner.range, self._types.inputs or inner.dtype)
+        given = builder.declare(shape, outer)
+        builder.origins = scaling.nodes[-1].origins
+        if outer.is_float:
+            # All features share the 24 bits of a float's precision, until each is scaled.
+            ends = np.subtract.outer(inner.range, scaling.offset) / scaling.gain
+            fine = self.convert(given, Format.covering(Interval.of(ends), "int32")).reshape((-1,))
+            op, index = fit_weighted_sum(
+                self.arithmetic, [(fine, scaling.gain)], scaling.offset, inner, (inner.low, inner.high)
+            )
+            scaled = builder.emit(op, [fine], (op.walk.count,), inner).at(index)
+            port = Port(name, shape, given.value.name, outer)
+        else:
+            scaled = self.convert(given, inner)
+            port = Port(name, shape, given.value.name, Format(outer.dtype), False, *scaling.tables(outer))
+            self._notes.append(Note(builder.origins, f"became the per-feature scales of input {name!r}", "scales"))
+        self._views[scaling.output] = scaled.at(scaled.index.ravel()[scaling.index])
+        self._absorbed.update(node.name for node in scaling.nodes)
+        return port
+
     def _input_port(self, name: str) -> Port:
+        if scaling := leading_scaling(self._graph, name):
+            return self._scaled_port(name, scaling)
         tensor, inner = self._graph.tensors[name], self._entry_format(name)
         outer = _retyped(inner, inner.range, self._types.inputs or tensor.boundary_type or inner.dtype)
         view = self._builder.declare(tensor.shape, outer)

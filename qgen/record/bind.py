@@ -8,7 +8,9 @@ from qgen.errors import QgenError
 from qgen.ir.graph import Arithmetic, Graph, Node, Scale
 from qgen.ir.program import Note
 from qgen.ir.types import Format, Interval
+from qgen.ops.binary import PRelu
 from qgen.ops.elementwise import Affine
+from qgen.ops.functions import Function
 from qgen.ops.layers import Layer
 from qgen.record.entry import Entry, Record
 from qgen.record.keys import BadEntryError, Keys, Place
@@ -98,7 +100,7 @@ class _Binder:
     def _bind_node(self, node: Node, slot: int | None, entry: Entry) -> Node:
         slots = [node.slot(position) for position in range(len(node.inputs))]
         if slot is not None and slot not in slots:
-            if slot > 2 or not isinstance(node.op, Layer | Affine):
+            if slot > 2 or not isinstance(node.op, Layer | Affine | Function | PRelu):
                 raise BadEntryError(f"node {node.name!r} has no computed input {slot}")
             text = f"input {slot} is a constant, so entry {entry.key!r} is not needed"
             self._notes.append(Note(node.origins, text, "scales"))
@@ -110,13 +112,17 @@ class _Binder:
         if _LARGEST_VALUE.keys() & {entry.act_type, entry.wts_type}:
             self._float_layers.append(node.name)
         self._notes.append(Note(node.origins, f"reads {node.inputs[position]!r} as {scale.source} says", "scales"))
+        if entry.scale_h is not None or entry.scale_r:
+            text = "scale_h and scale_r are not needed: its state has 16 bits, and each row of R a step of its own"
+            self._notes.append(Note(node.origins, text, "scales"))
         op = _with_steps(node.op, entry, scale.source) if slot is None and isinstance(node.op, Layer) else node.op
         return replace(node, op=op, reads={**node.reads, position: scale})
 
 
 def _with_steps(layer: Layer, entry: Entry, source: str) -> Layer:
     weights = layer.weights
-    if len(entry.scale_w) not in (0, 1, weights.channels):
+    is_by_gate = len(entry.scale_r) == len(entry.scale_w) > 0 and weights.channels % len(entry.scale_w) == 0
+    if len(entry.scale_w) not in (0, 1, weights.channels) and not is_by_gate:
         raise BadEntryError(
             f"it has {len(entry.scale_w)} values of scale_w, and the layer takes 1 or {weights.channels}"
         )
@@ -127,6 +133,6 @@ def _with_steps(layer: Layer, entry: Entry, source: str) -> Layer:
     if entry.balance:
         weights = replace(weights, balance=np.array(entry.balance))
     if entry.scale_w and entry.wts_type in _WEIGHT_BITS:
-        steps = np.resize(entry.scale_w, weights.channels)
+        steps = np.repeat(entry.scale_w, weights.channels // len(entry.scale_w))
         weights = replace(weights, steps=steps, source=source, bits=_WEIGHT_BITS[entry.wts_type])
     return replace(layer, weights=weights)

@@ -19,7 +19,8 @@ def entries_for(calibrated: Graph, faithful: Graph) -> Iterator[Entry]:
                 yield _tensor_entry(f"{node.name}:{node.slot(position)}", scale)
     keys = Keys(faithful)
     for name, tensor in calibrated.tensors.items():
-        if tensor.scale is not None:
+        is_the_models_own = name in faithful.tensors and faithful.tensors[name].scale
+        if tensor.scale is not None and not is_the_models_own:
             yield _tensor_entry(keys.of_tensor(name), tensor.scale)
 
 

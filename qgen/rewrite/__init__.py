@@ -4,9 +4,22 @@ from qgen.ir.graph import Graph
 from qgen.rewrite.driver import run_passes
 from qgen.rewrite.fold_affine import FOLD_AFFINE
 from qgen.rewrite.fuse_clamp import FUSE_CLAMP
+from qgen.rewrite.fuse_functions import FUSE_FUNCTIONS
+from qgen.rewrite.fuse_normalization import FUSE_NORMALIZATION
+from qgen.rewrite.mask_softmax import MASK_SOFTMAX
 from qgen.rewrite.settle_weights import SETTLE_WEIGHTS
 
-PASSES = (FOLD_AFFINE, FUSE_CLAMP, SETTLE_WEIGHTS)
+# The folds run twice: layers take what they can before a table would, and a normalization only once it is whole.
+PASSES = (
+    MASK_SOFTMAX,
+    FOLD_AFFINE,
+    FUSE_CLAMP,
+    FUSE_FUNCTIONS,
+    FUSE_NORMALIZATION,
+    FOLD_AFFINE,
+    FUSE_CLAMP,
+    SETTLE_WEIGHTS,
+)
 
 
 def rewrite(graph: Graph) -> Graph:

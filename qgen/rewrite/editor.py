@@ -32,10 +32,17 @@ class Editor:
     def readers(self, tensor: str) -> list[Node]:
         return [self.producer[output] for output in sorted(self._readers[tensor], key=self._order.__getitem__)]
 
+    def place(self, node: Node) -> tuple[int, ...]:
+        """Sorts nodes into the order in which they run."""
+        return self._order[node.output]
+
+    def is_bare(self, tensor: str) -> bool:
+        """Whether it is computed, has no scale, and does not outlive the call."""
+        return self.tensors[tensor].scale is None and tensor not in self.graph.results and tensor in self.producer
+
     def is_private(self, tensor: str) -> bool:
-        """Whether a rewrite may change or drop it: it is computed, has no scale, and only one node sees it."""
-        is_bare = self.tensors[tensor].scale is None and tensor not in self.graph.results
-        return is_bare and tensor in self.producer and len(self._readers[tensor]) == 1
+        """Whether a rewrite may change or drop it: it is bare, and only one node sees it."""
+        return self.is_bare(tensor) and len(self._readers[tensor]) == 1
 
     def apply(self, rewrite: Rewrite) -> None:
         place = self._order[rewrite.old[-1].output]

@@ -2,11 +2,15 @@
 
 from dataclasses import replace
 
-from qgen.ir.graph import Arithmetic, Node
+import numpy as np
+
+from qgen.ir.graph import Arithmetic, Node, Op
 from qgen.ir.program import Note
-from qgen.ir.types import UNBOUNDED
+from qgen.ir.types import UNBOUNDED, Shape
 from qgen.ops.elementwise import Affine
 from qgen.ops.layers import Layer
+from qgen.ops.matmul import MatMul
+from qgen.ops.normalize import Normalize
 from qgen.rewrite.chain import Chain, chain_into
 from qgen.rewrite.driver import Pass
 from qgen.rewrite.editor import Editor, Rewrite, merged_origins
@@ -16,19 +20,30 @@ def _fold(editor: Editor, node: Node) -> Rewrite | None:
     if not isinstance(node.op, Affine) or node.reads or (node.op.is_identity and node.clamp != UNBOUNDED):
         return None
     chain = chain_into(editor, node.inputs[0])
-    if chain is None or chain.head.clamp != UNBOUNDED:
+    if chain is None or chain.head.clamp != UNBOUNDED or not np.isfinite(node.op.offset).all():
         return None
     head = chain.head
-    op: Affine | Layer | None = None
+    op: Op | None = None
     if isinstance(head.op, Layer):
         op = _into_layer(editor, chain, head.op, node.op)
     elif isinstance(head.op, Affine) and not chain.links:
         op = Affine(head.op.gain * node.op.gain, head.op.offset * node.op.gain + node.op.offset)
+    elif not chain.links and editor.shape(node.output) == editor.shape(head.output):
+        op = _into_other(head.op, editor.shape(node.output), node.op)
     if op is None:
         return None
     folded = replace(head, op=op, clamp=node.clamp, origins=merged_origins(head, node))
     note = Note(node.origins, f"folded into the constants of {head.name!r}")
     return Rewrite([*chain.nodes, node], chain.with_head(folded, node.output), note)
+
+
+def _into_other(op: Op, shape: Shape, affine: Affine) -> Op | None:
+    gain, offset = affine.gain, affine.offset
+    if isinstance(op, Normalize) and op.takes(shape, gain) and op.takes(shape, offset):
+        return replace(op, gain=np.asarray(op.gain * gain), offset=np.asarray(op.offset * gain + offset))
+    if isinstance(op, MatMul) and gain.min() == gain.max() > 0 and not offset.any():
+        return MatMul(op.gain * float(gain.max()))
+    return None
 
 
 def _into_layer(editor: Editor, chain: Chain, layer: Layer, affine: Affine) -> Layer | None:

@@ -9,7 +9,18 @@ from qgen.frontend.builder import check_activation_shape
 from qgen.frontend.model import ReadOptions, UnsupportedError
 from qgen.ir.types import Shape, shape_text
 
-_FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
+FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
+_INTEGER_TYPES: dict[int, str] = {
+    onnx.TensorProto.INT8: "int8",
+    onnx.TensorProto.UINT8: "uint8",
+    onnx.TensorProto.INT16: "int16",
+}
+
+
+def integer_types(graph: onnx.GraphProto) -> dict[str, str]:
+    """The type of each input that takes codes."""
+    types = {info.name: info.type.tensor_type.elem_type for info in graph.input}
+    return {name: _INTEGER_TYPES[kind] for name, kind in types.items() if kind in _INTEGER_TYPES}
 
 
 def output_names(path: Path, graph: onnx.GraphProto, options: ReadOptions) -> tuple[str, ...]:
@@ -43,8 +54,8 @@ def input_shapes(path: Path, graph: onnx.GraphProto, used: set[str], options: Re
 
 def _static_shape(info: onnx.ValueInfoProto, pinned: Shape | None) -> Shape:
     tensor = info.type.tensor_type
-    if tensor.elem_type not in _FLOAT_TYPES:
-        raise UnsupportedError("it is not a float tensor. Export the model with float inputs")
+    if tensor.elem_type not in (*FLOAT_TYPES, *_INTEGER_TYPES):
+        raise UnsupportedError("it is not a tensor of floats, int8, uint8 or int16. Export the model with float inputs")
     sizes = [dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim]
     declared = "x".join(str(size or dim.dim_param or "?") for size, dim in zip(sizes, tensor.shape.dim, strict=True))
     if pinned is not None:

@@ -9,15 +9,28 @@ from onnx import helper, numpy_helper, shape_inference
 
 from qgen.frontend.model import UnsupportedError
 from qgen.frontend.onnx.load import check_constant_shape, domain_of, to_array
+from qgen.frontend.onnx.scope import Scope
 from qgen.ir.types import Array, Shape
 
 # Their results differ from call to call, or they may run without end.
 _NEVER_CONSTANT = ("Random", "Bernoulli", "Multinomial", "Loop", "Scan")
 _LARGEST_SHAPE_OPERAND = 64
+_MOVES = ("Identity", "Transpose", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Slice", "Gather", "Split")
 
 
 def can_fold(node: onnx.NodeProto) -> bool:
     return onnx.defs.has(node.op_type, domain_of(node.domain)) and not node.op_type.startswith(_NEVER_CONSTANT)
+
+
+def fold_into(scope: Scope, node: onnx.NodeProto) -> None:
+    """Make the node's outputs constants. Where it only moves a quantized constant, the scales move along."""
+    inputs = {name: scope.constant(name) for name in node.input if name}
+    outputs = [name for name in node.output if name]
+    scope.constants.update(zip(outputs, fold(node, inputs, scope.opsets), strict=False))
+    if node.op_type in _MOVES and (grid := scope.grids.get(node.input[0])):
+        steps, zero_points = (fold(node, inputs | {node.input[0]: part}, scope.opsets) for part in grid[:2])
+        for name, own_steps, own_zero_points in zip(outputs, steps, zero_points, strict=False):
+            scope.grids[name] = grid._replace(steps=own_steps, zero_points=own_zero_points)
 
 
 def fold(node: onnx.NodeProto, inputs: Mapping[str, Array], opsets: Mapping[str, int]) -> list[Array]:

@@ -48,6 +48,10 @@ def domain_of(name: str) -> str:
     return "" if name == "ai.onnx" else name
 
 
+def operator_of(node: onnx.NodeProto) -> str:
+    return ".".join(filter(None, (domain_of(node.domain), node.op_type)))
+
+
 def to_array(tensor: onnx.TensorProto) -> Array:
     check_constant_shape(tuple(tensor.dims), tensor.name)
     try:

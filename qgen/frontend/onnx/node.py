@@ -1,38 +1,22 @@
 """One ONNX node as a translator sees it, and the registry of translators."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
-from onnx import AttributeProto
+from onnx import AttributeProto, helper
 
-from qgen.frontend.builder import GraphBuilder
 from qgen.frontend.model import UnsupportedError
-from qgen.frontend.onnx.load import to_array
+from qgen.frontend.onnx.load import operator_of
 from qgen.frontend.onnx.module_paths import module_paths
+from qgen.frontend.onnx.scope import Scope
 from qgen.ir.graph import Node, Op
+from qgen.ir.program import Note, Topic
 from qgen.ir.types import UNBOUNDED, Array, Interval, Shape
-
-
-@dataclass
-class Scope:
-    """What is known so far of a graph's tensors."""
-
-    builder: GraphBuilder
-    opsets: Mapping[str, int]
-    used: set[str]  # tensors that a needed node or an output reads
-    constants: dict[str, Array | onnx.TensorProto] = field(default_factory=dict)
-
-    def constant(self, name: str) -> Array:
-        value = self.constants[name]
-        if isinstance(value, onnx.TensorProto):  # decoded late, so that a damaged one is blamed on a node
-            value = self.constants[name] = to_array(value)
-        return value
-
-    def shape(self, name: str) -> Shape:
-        return self.constant(name).shape if name in self.constants else self.builder.tensors[name].shape
+from qgen.ops.assemble import Constant
+from qgen.ops.layout import Reshape
 
 
 class SourceNode:
@@ -42,6 +26,7 @@ class SourceNode:
         self.proto = proto
         self.name = name
         self.scope = scope
+        self.operator = operator_of(proto)
         self.opset = scope.opsets.get("", 0)
         self.unread = {attribute.name: attribute for attribute in proto.attribute}
         self._attributes = dict(self.unread)
@@ -66,6 +51,23 @@ class SourceNode:
         if self.is_constant(slot):
             raise UnsupportedError(f"input {slot} is a constant, where only a computed tensor is supported")
         return self.input_name(slot)
+
+    def operand(self, slot: int) -> str:
+        """An input as a computed tensor; a constant gets a node that writes it."""
+        return self.step(Constant(self.reals(slot))) if self.is_constant(slot) else self.input_name(slot)
+
+    def meaning(self, number: float) -> float:
+        """The real value of a number that has the type of input 0, which may hold codes."""
+        if self.input_name(0) not in self.scope.codes:
+            return number
+        own = self.scope.code_format(self.input_name(0))
+        return (number - own.zero_point) * own.scale
+
+    @staticmethod
+    def fits(constant: Array, shape: Shape) -> bool:
+        """Whether it broadcasts to that very shape."""
+        sizes = zip(constant.shape[::-1], shape[::-1], strict=False)
+        return constant.ndim <= len(shape) and all(own in (1, size) for own, size in sizes)
 
     def constant(self, slot: int) -> Array:
         if not self.is_constant(slot):
@@ -103,6 +105,12 @@ class SourceNode:
         values = tuple(self.attribute(name, AttributeProto.INTS, default))
         if length is not None and len(values) != length:
             raise UnsupportedError(f"attribute {name} has {len(values)} values, where {length} belong")
+        return values
+
+    def real_list(self, name: str, default: Iterable[float] | None = None) -> Array:
+        values = np.array(self.attribute(name, AttributeProto.FLOATS, default), np.float64)
+        if not values.size or not np.isfinite(values).all():
+            raise UnsupportedError(f"attribute {name} is empty, or holds NaN or infinity")
         return values
 
     def choice(self, name: str, *choices: str) -> str:
@@ -148,6 +156,29 @@ class SourceNode:
         )
         return self.scope.builder.add(node)
 
+    def chain(self, ops: Iterable[Op], source: str | None = None) -> None:
+        """Apply one operator after another to `source`, or to input 0. The last one writes the output."""
+        source = source or self.tensor()
+        chained = list(ops) or [Reshape(self.scope.shape(source))]
+        named = next((number for number, op in enumerate(chained) if not op.keeps_format), 0)
+        for number, op in enumerate(chained):
+            add = self.result if number == named else self.step
+            source = add(op, source, output=0 if number == len(chained) - 1 else None)
+
+    def delegate(self, operator: str, inputs: list[str], opset: int | None = None) -> str:
+        """Translate another operator under this node's name, with the attributes that are still unread."""
+        output = self.scope.builder.names.fresh(self.name)
+        proto = helper.make_node(operator, inputs, [output], self.proto.name)
+        proto.attribute.extend(self.unread.values())
+        inner = SourceNode(proto, self.name, self.scope)
+        inner.opset = opset or self.opset
+        TRANSLATORS[operator].translate(inner)
+        self.unread = inner.unread
+        return output
+
+    def note(self, text: str, topic: Topic) -> None:
+        self.scope.notes.append(Note((self.name,), f"{self.name!r}: {text}" if topic == "summary" else text, topic))
+
     def _slots(self, inputs: tuple[str, ...]) -> tuple[int, ...]:
         free = [slot for slot, name in enumerate(self.proto.input) if name and name not in self.scope.constants]
         return tuple(free) if [self.proto.input[slot] for slot in free] == list(inputs) else ()
@@ -172,18 +203,22 @@ Translate: TypeAlias = Callable[[SourceNode], None]
 class Translator:
     translate: Translate
     limits: str  # for the operator table in the docs
+    knows_integers: bool  # otherwise it may only pick from integer tensors
+    folds: bool  # it also takes nodes whose inputs are all constant
 
 
 TRANSLATORS: dict[str, Translator] = {}
 
 
-def translates(*operators: str, limits: str = "") -> Callable[[Translate], Translate]:
+def translates(
+    *operators: str, limits: str = "", knows_integers: bool = False, folds: bool = False
+) -> Callable[[Translate], Translate]:
     """Register a translator. An operator outside the default domain is written `domain.Name`."""
 
     def register(translate: Translate) -> Translate:
         for operator in operators:
             assert operator not in TRANSLATORS, f"{operator} has two translators"
-            TRANSLATORS[operator] = Translator(translate, limits)
+            TRANSLATORS[operator] = Translator(translate, limits, knows_integers, folds)
         return translate
 
     return register

@@ -17,10 +17,9 @@ def spatial_shape(node: SourceNode) -> Shape:
     return sizes
 
 
-def read_sliding(node: SourceNode, kernel: Shape, ceil_mode: bool = False) -> tuple[Sliding, tuple[int, ...]]:
-    """The window, and the padding after each axis."""
-    sizes = spatial_shape(node)
-    rank = len(sizes)
+def _attributes(node: SourceNode, kernel: Shape) -> tuple[Shape, Shape, Shape, str]:
+    """strides, dilations, pads and auto_pad"""
+    rank = len(kernel)
     strides = node.integer_list("strides", [1] * rank, rank)
     dilations = node.integer_list("dilations", [1] * rank, rank)
     pads = node.integer_list("pads", [0] * 2 * rank, 2 * rank)
@@ -31,7 +30,31 @@ def read_sliding(node: SourceNode, kernel: Shape, ceil_mode: bool = False) -> tu
         raise UnsupportedError(f"a window attribute is past the limit of {MAX_ACTIVATION_ELEMENTS}")
     if auto_pad != "NOTSET" and any(pads):
         raise UnsupportedError("it has both auto_pad and pads")
+    return strides, dilations, pads, auto_pad
 
+
+def read_transposed_sliding(node: SourceNode, kernel: Shape) -> Sliding:
+    """The window of the convolution that leads from a ConvTranspose's output to its input."""
+    sizes, rank = spatial_shape(node), len(kernel)
+    strides, dilations, pads, auto_pad = _attributes(node, kernel)
+    extra, wanted = node.integer_list("output_padding", [0] * rank, rank), node.integer_list("output_shape", ())
+    if min(extra) < 0 or len(wanted) not in (0, rank, rank + 2):
+        raise UnsupportedError("its output_padding is negative, or its output_shape has the wrong length")
+    sweeps = []
+    for axis, (size, taps, stride, dilation) in enumerate(zip(sizes, kernel, strides, dilations, strict=True)):
+        full = stride * (size - 1) + extra[axis] + (taps - 1) * dilation + 1
+        count, before = full - pads[axis] - pads[rank + axis], pads[axis]
+        if wanted or auto_pad.startswith("SAME"):
+            count = wanted[axis - rank] if wanted else min(size * stride, full)
+            before = (max(full - count, 0) + (auto_pad != "SAME_UPPER")) // 2
+        sweeps.append(Sweep(count, size, taps, stride, dilation, before))
+    return Sliding(tuple(sweeps), channels_first=True)
+
+
+def read_sliding(node: SourceNode, kernel: Shape, ceil_mode: bool = False) -> tuple[Sliding, tuple[int, ...]]:
+    """The window, and the padding after each axis."""
+    sizes, rank = spatial_shape(node), len(kernel)
+    strides, dilations, pads, auto_pad = _attributes(node, kernel)
     axes = list(zip(sizes, kernel, strides, dilations, strict=True))
     if auto_pad.startswith("SAME"):
         sweeps = [Sweep.same(*axis, odd_first=auto_pad == "SAME_LOWER") for axis in axes]

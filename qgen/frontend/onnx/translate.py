@@ -12,11 +12,12 @@ from qgen.errors import QgenError
 from qgen.frontend.builder import GraphBuilder
 from qgen.frontend.interface import tie_states, with_nhwc_ports
 from qgen.frontend.model import Model, Problem, ReadOptions, UnsupportedError
-from qgen.frontend.onnx import boundary, constants, load
+from qgen.frontend.onnx import boundary, codes, constants, load
 from qgen.frontend.onnx.module_paths import module_paths
-from qgen.frontend.onnx.node import TRANSLATORS, Scope, SourceNode
+from qgen.frontend.onnx.node import TRANSLATORS, SourceNode
 from qgen.frontend.onnx.ordering import needed_in_order
-from qgen.ir.graph import Graph, Tensor
+from qgen.frontend.onnx.scope import Scope
+from qgen.ir.graph import Arithmetic, Graph, ShapeError, Tensor
 
 import_modules("qgen.frontend.onnx.operators")
 
@@ -28,14 +29,18 @@ def read_onnx(path: Path, content: bytes, options: ReadOptions) -> Model:
     nodes = needed_in_order(source.node, outputs)
     if nodes is None:
         raise QgenError(f"{path}: its nodes form a cycle. Export the model again.")
-    used = {*outputs, *(name for node in nodes for name in node.input)}
+    used = {*outputs, *(name for node in nodes for name in node.input if name)}
     inputs = boundary.input_shapes(path, source, used, options)
 
     builder = GraphBuilder(
         {*inputs, *(name for node in source.node for name in (node.name, *node.input, *node.output))}
     )
-    builder.tensors.update({name: Tensor(shape) for name, shape in inputs.items()})
-    walker = _Walker(Scope(builder, load.opsets(model), used, {tensor.name: tensor for tensor in source.initializer}))
+    integers = boundary.integer_types(source)
+    builder.tensors.update({name: Tensor(shape, boundary_type=integers.get(name)) for name, shape in inputs.items()})
+    scope = Scope(builder, load.opsets(model), used, {tensor.name: tensor for tensor in source.initializer})
+    scope.codes.update({name: name for name in inputs if name in integers})
+    scope.readers.update({name: {"output"} for name in outputs})
+    walker = _Walker(scope)
     walker.visit_all(nodes)
 
     graph = None
@@ -45,7 +50,18 @@ def read_onnx(path: Path, content: bytes, options: ReadOptions) -> Model:
                 raise QgenError(f"{path}: output {name!r} does not depend on any input. Leave it out with --outputs.")
         present = {key for node in builder.nodes for key in (node.name, *node.aliases)}
         absent = frozenset(key for node in source.node for key in (node.name, *module_paths(node))) - present
-        graph = Graph(str(path), tuple(builder.nodes), builder.tensors, tuple(inputs), outputs, absent=absent)
+        codes.type_boundary(scope, tuple(inputs), outputs)
+        arithmetic = Arithmetic.ONNX if scope.is_quantized else Arithmetic.OWN
+        graph = Graph(
+            str(path),
+            tuple(builder.nodes),
+            builder.tensors,
+            tuple(inputs),
+            outputs,
+            arithmetic,
+            notes=tuple(scope.notes),
+            absent=absent,
+        )
         graph = tie_states(graph, options.states, options.outputs) if options.states else graph
         graph = with_nhwc_ports(graph) if options.io_layout == "nhwc" else graph
         graph.check()
@@ -53,16 +69,12 @@ def read_onnx(path: Path, content: bytes, options: ReadOptions) -> Model:
         path,
         f"ONNX, opset {load.opsets(model).get('', 'none')}",
         hashes,
-        Counter(map(_operator, nodes)),
+        Counter(map(load.operator_of, nodes)),
         inputs,
         {name: builder.tensors[name].shape if name in builder.tensors else None for name in outputs},
         tuple(walker.problems),
         graph,
     )
-
-
-def _operator(node: onnx.NodeProto) -> str:
-    return ".".join(filter(None, (load.domain_of(node.domain), node.op_type)))
 
 
 class _Walker:
@@ -77,6 +89,9 @@ class _Walker:
     def visit_all(self, nodes: list[onnx.NodeProto]) -> None:
         given = {node.name for node in nodes}
         for proto in nodes:
+            for name in proto.input:
+                self.scope.readers.setdefault(name, set()).add(proto.op_type)
+        for proto in nodes:
             name = proto.name
             if not name or name in self._node_names:
                 name = next(filter(None, proto.output), proto.op_type)
@@ -84,12 +99,12 @@ class _Walker:
             self._node_names.add(name)
             try:
                 self._visit(SourceNode(proto, name, self.scope))
-            except UnsupportedError as error:
-                self.problems.append(Problem(name, _operator(proto), str(error)))
+            except (UnsupportedError, ShapeError) as error:
+                self.problems.append(Problem(name, load.operator_of(proto), str(error)))
                 self._give_up(proto)
 
     def _visit(self, node: SourceNode) -> None:
-        proto, scope, operator = node.proto, self.scope, _operator(node.proto)
+        proto, scope, operator = node.proto, self.scope, load.operator_of(node.proto)
         inputs = [name for name in proto.input if name]
         unknown = [name for name in inputs if name in self._unknown_tensors or name in self._unknown_constants]
         for name in inputs:
@@ -107,11 +122,15 @@ class _Walker:
             scope.constants[proto.output[0]] = np.array(_measure(node), np.int64)
         elif operator == "If" and is_constant:
             self._take_branch(node)
-        elif is_constant:
-            results = constants.fold(proto, {name: scope.constant(name) for name in inputs}, scope.opsets)
-            scope.constants.update(zip(filter(None, proto.output), results, strict=False))
+        elif is_constant and not (operator in TRANSLATORS and TRANSLATORS[operator].folds):
+            constants.fold_into(scope, proto)
         else:
+            before = len(scope.builder.nodes)
+            if not inputs or (all(map(self._is_constant, inputs)) and not TRANSLATORS[operator].folds):
+                raise UnsupportedError("it has no computed input")
             TRANSLATORS[operator].translate(node)
+            if not TRANSLATORS[operator].knows_integers:
+                codes.follow_integers(node, scope.builder.nodes[before:])
             if node.unread:
                 raise UnsupportedError(f"attribute {', '.join(node.unread)} is not supported")
             for position, name in enumerate(proto.output):
@@ -124,7 +143,7 @@ class _Walker:
         pairs = zip(branch.output, node.proto.output, strict=False)
         nodes = [*branch.node, *(onnx.helper.make_node("Identity", [inner.name], [outer]) for inner, outer in pairs)]
         self.scope.constants.update({tensor.name: tensor for tensor in branch.initializer})
-        self.scope.used.update(name for inner in nodes for name in inner.input)
+        self.scope.used.update(name for inner in nodes for name in inner.input if name)
         self.visit_all(nodes)
 
     def _is_known(self, name: str) -> bool:
@@ -140,7 +159,8 @@ class _Walker:
             self._unknown_constants.update(proto.output)
             return
         shapes = {}
-        if all(map(self._is_known, inputs)):
+        is_real = "Quant" not in proto.op_type and scope.codes.keys().isdisjoint(inputs)
+        if is_real and all(map(self._is_known, inputs)):
             try:
                 known = {name: scope.constant(name) for name in inputs if name in scope.constants}
                 computed = {name: scope.shape(name) for name in inputs if name not in known}

@@ -7,16 +7,33 @@ import numpy as np
 from qgen.frontend.model import UnsupportedError
 from qgen.frontend.onnx.node import SourceNode, translates
 from qgen.ir.types import Interval
+from qgen.ops.binary import Divide, Extremum, Multiply, PRelu
 from qgen.ops.elementwise import Add, Affine
+from qgen.ops.functions import Function
 
 _ONE, _ZERO = np.array(1.0), np.array(0.0)
 
 
-@translates("Add", "Sub", "Sum")
+def may_mask(node: SourceNode) -> bool:
+    """Whether only Softmax reads the result, so that minus infinity has a meaning."""
+    return node.scope.readers.get(node.proto.output[0]) == {"Softmax"}
+
+
+def _one_number(node: SourceNode, slot: int, other: int) -> float | None:
+    """The constant in `slot`, if it is the same for each element of the other input."""
+    if not node.is_constant(slot):
+        return None
+    values = node.reals(slot)
+    return float(values.flat[0]) if node.fits(values, node.shape(other)) and not np.ptp(values) else None
+
+
+@translates("Add", "Sub", "Sum", limits="minus infinity only as a mask before Softmax")
 def add(node: SourceNode) -> None:
     signs = [1, -1] if node.proto.op_type == "Sub" else [1] * len(node.proto.input)
     computed = {slot: sign for slot, sign in enumerate(signs) if not node.is_constant(slot)}
-    constants = [sign * node.reals(slot) for slot, sign in enumerate(signs) if slot not in computed]
+    constants = [sign * node.reals(slot, may_mask(node)) for slot, sign in enumerate(signs) if slot not in computed]
+    if any((constant == math.inf).any() for constant in constants):
+        raise UnsupportedError("it adds infinity")
     if not constants:
         node.result(Add(tuple(signs)), *map(node.tensor, computed))
     elif len(constants) == len(computed) == 1:
@@ -28,18 +45,54 @@ def add(node: SourceNode) -> None:
             total = node.step(Affine(_ONE, constant), total, output=0 if constant is constants[-1] else None)
 
 
-@translates("Mul", limits="one side is constant")
+@translates("Mean")
+def mean(node: SourceNode) -> None:
+    node.step(Affine(_ONE / len(node.proto.input), _ZERO), node.delegate("Sum", list(node.proto.input)), output=0)
+
+
+@translates("Neg")
+def negative(node: SourceNode) -> None:
+    node.result(Affine(-_ONE, _ZERO), node.tensor())
+
+
+@translates("Mul")
 def multiply(node: SourceNode) -> None:
     side = int(not node.is_constant(0))
-    node.result(Affine(node.reals(side), _ZERO), node.tensor(1 - side))
+    if node.is_constant(side):
+        node.result(Affine(node.reals(side), _ZERO), node.tensor(1 - side))
+    else:
+        node.result(Multiply(), node.tensor(0), node.tensor(1))
 
 
-@translates("Div", limits="the divisor is constant")
+@translates("Div")
 def divide(node: SourceNode) -> None:
-    divisor = node.reals(1)
-    if (divisor == 0).any():
-        raise UnsupportedError("it divides by zero")
-    node.result(Affine(1 / divisor, _ZERO), node.tensor(0))
+    if node.is_constant(1):
+        divisor = node.reals(1)
+        if (divisor == 0).any():
+            raise UnsupportedError("it divides by zero")
+        node.result(Affine(1 / divisor, _ZERO), node.tensor(0))
+    elif (dividend := _one_number(node, 0, 1)) is not None:
+        node.result(Function(lambda x: dividend / x), node.tensor(1))
+    else:
+        node.result(Divide(), node.operand(0), node.tensor(1))
+
+
+@translates("Max", "Min")
+def extremum(node: SourceNode) -> None:
+    largest, slots = node.operator == "Max", range(len(node.proto.input))
+    for slot in slots if len(slots) == 2 and node.scope.codes.keys().isdisjoint(node.proto.input) else ():
+        if (limit := _one_number(node, slot, 1 - slot)) is not None:
+            clamp = Interval(low=limit) if largest else Interval(high=limit)
+            node.result(Affine.identity(), node.tensor(1 - slot), clamp=clamp)
+            return
+    node.result(Extremum(largest), *map(node.operand, slots))
+
+
+@translates("PRelu", limits="constant slope")
+def prelu(node: SourceNode) -> None:
+    slope = _one_number(node, 1, 0)
+    op = PRelu(node.reals(1)) if slope is None else Function(lambda x: np.where(x < 0, slope * x, x))
+    node.result(op, node.tensor())
 
 
 @translates("BatchNormalization", limits="inference mode")
@@ -62,7 +115,7 @@ def batch_normalization(node: SourceNode) -> None:
 
 @translates("Relu")
 def relu(node: SourceNode) -> None:
-    node.result(Affine.identity(), node.tensor(), clamp=Interval(low=0.0))
+    node.result(Affine.identity(), node.tensor(), clamp=Interval(low=node.meaning(0.0)))
 
 
 @translates("Clip", limits="constant limits")
@@ -77,4 +130,4 @@ def clip(node: SourceNode) -> None:
     low, high = limit(1, "min", -math.inf), limit(2, "max", math.inf)
     if low == math.inf or high == -math.inf:
         raise UnsupportedError("it clips every value to infinity")
-    node.result(Affine.identity(), node.tensor(), clamp=Interval(min(low, high), high))
+    node.result(Affine.identity(), node.tensor(), clamp=Interval(node.meaning(min(low, high)), node.meaning(high)))

@@ -1,77 +1,111 @@
-"""Conv, Gemm and MatMul."""
+"""Convolutions and matrix products."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from qgen.frontend.model import UnsupportedError
 from qgen.frontend.onnx.node import SourceNode, translates
-from qgen.frontend.onnx.sliding import read_sliding, spatial_shape
-from qgen.ir.types import Array, shape_text
+from qgen.frontend.onnx.sliding import read_sliding, read_transposed_sliding, spatial_shape
+from qgen.frontend.onnx.weights import read_weights
+from qgen.ir.graph import Op
+from qgen.ir.types import Array, Shape, shape_text
 from qgen.numerics.weights import Weights
-from qgen.ops.elementwise import Affine
+from qgen.ops.elementwise import Add, Affine
 from qgen.ops.layers import Conv, Dense
 from qgen.ops.layout import Reshape, Transpose
+from qgen.ops.matmul import MatMul
+from qgen.ops.transposed import ConvTranspose
+
+
+def _kernel(node: SourceNode) -> tuple[Shape, int]:
+    """The kernel's shape, and the number of groups."""
+    rank, shape, groups = len(spatial_shape(node)), node.shape(1), node.integer("group", 1)
+    if len(shape) != rank + 2 or node.integer_list("kernel_shape", shape[2:], rank) != shape[2:]:
+        raise UnsupportedError(f"weights of {shape_text(shape)} do not suit its input and kernel_shape")
+    if groups < 1 or shape[0] % groups:
+        raise UnsupportedError(f"its group does not suit {shape[0]} channels")
+    return shape[2:], groups
+
+
+def _with_bias(node: SourceNode, weights: Weights) -> Weights:
+    bias = node.reals(2) if node.has(2) else weights.bias
+    if bias.shape != (weights.channels,):
+        raise UnsupportedError(f"its bias does not suit {weights.channels} output channels")
+    return replace(weights, bias=bias)
 
 
 @translates("Conv", limits="1-D and 2-D; constant weights")
 def conv(node: SourceNode) -> None:
-    rank = len(spatial_shape(node))
-    values, groups = node.reals(1), node.integer("group", 1)
-    if values.ndim != rank + 2 or node.integer_list("kernel_shape", values.shape[2:], rank) != values.shape[2:]:
-        raise UnsupportedError(f"weights of {shape_text(values.shape)} do not suit its input and kernel_shape")
-    bias = node.reals(2) if node.has(2) else np.zeros(len(values))
-    if bias.shape != (len(values),) or groups < 1:
-        raise UnsupportedError(f"its bias or its group does not suit {len(values)} output channels")
-    sliding, _ = read_sliding(node, values.shape[2:])
-    by_tap = values.reshape(*values.shape[:2], -1).transpose(0, 2, 1)
-    node.result(Conv(Weights(by_tap, bias), sliding, groups), node.tensor())
+    kernel, groups = _kernel(node)
+    weights = read_weights(node, 1, lambda values: values.reshape(*values.shape[:2], -1).transpose(0, 2, 1))
+    node.result(Conv(_with_bias(node, weights), read_sliding(node, kernel)[0], groups), node.tensor())
 
 
-@translates("Gemm", limits="A or B is constant, and so is C")
+@translates("ConvTranspose", limits="1-D and 2-D; constant weights")
+def conv_transpose(node: SourceNode) -> None:
+    kernel, groups = _kernel(node)
+
+    def arrange(values: Array) -> Array:
+        depth, outputs = len(values) // groups, values.shape[1]
+        return values.reshape(groups, depth, outputs, -1).transpose(0, 2, 3, 1).reshape(groups * outputs, -1, depth)
+
+    weights = _with_bias(node, read_weights(node, 1, arrange))
+    node.result(ConvTranspose(weights, read_transposed_sliding(node, kernel), groups), node.tensor())
+
+
+@translates("Gemm")
 def gemm(node: SourceNode) -> None:
     if len(node.shape(0)) != 2 or len(node.shape(1)) != 2:
         raise UnsupportedError("A and B must be matrices")
     transposed = node.integer("transA", 0), node.integer("transB", 0)
     alpha, beta = node.real("alpha", 1.0), node.real("beta", 1.0)
-    side = _constant_side(node)
-    source = node.tensor(1 - side)
-    source = node.step(Transpose((1, 0)), source) if transposed[1 - side] else source
-    matrix = node.reals(side).T if transposed[side] else node.reals(side)
-    dense = _dense(matrix, side)
+    side = 1 if node.is_constant(1) else 0 if node.is_constant(0) else None
+    sources = [
+        node.step(Transpose((1, 0)), node.operand(slot)) if transposed[slot] else node.operand(slot)
+        for slot in (0, 1)
+        if slot != side
+    ]
+    op: Op = MatMul() if side is None else _dense(node, side, node.shape(side), bool(transposed[side]))
 
-    addend = np.atleast_2d(beta * node.reals(2) if node.has(2) else 0.0)
-    channels = dense.weights.channels
-    if alpha == 1 and addend.shape in ((1, 1), (1, channels) if side else (channels, 1)):
-        node.result(Dense(Weights(dense.weights.values, np.resize(addend, channels)), dense.axis), source)
-    else:
-        node.step(Affine(np.array(alpha), addend), node.result(dense, source, output=None), output=0)
-
-
-@translates("MatMul", limits="one side is a constant matrix or vector")
-def matmul(node: SourceNode) -> None:
-    side = _constant_side(node)
-    matrix, source, shape = node.reals(side), node.tensor(1 - side), node.shape(1 - side)
-    if matrix.ndim == 0 or any(size != 1 for size in matrix.shape[:-2]):
-        raise UnsupportedError(f"its constant of {shape_text(matrix.shape)} is not one matrix")
-    dense = _dense(matrix.reshape(matrix.shape[-2:] if matrix.ndim > 1 else (-1, 1) if side else (1, -1)), side)
-    dense = Dense(dense.weights) if len(shape) == 1 else dense
-    if matrix.ndim == 2:
-        node.result(dense, source)
+    if node.has(2) and not node.is_constant(2):
+        terms = ((alpha, node.result(op, *sources, output=None)), (beta, node.tensor(2)))
+        scaled = [name if gain == 1 else node.step(Affine(np.array(gain), np.array(0.0)), name) for gain, name in terms]
+        node.step(Add(), *scaled, output=0)
         return
-    product = node.result(dense, source, output=None)
-    sizes = list(node.scope.shape(product))
-    if matrix.ndim == 1:
-        del sizes[dense.axis]
-    leading = (1,) * (matrix.ndim - max(len(shape), 2))
-    node.step(Reshape((*leading, *sizes)), product, output=0)
+    addend = np.atleast_2d(beta * node.reals(2) if node.has(2) else 0.0)
+    if isinstance(op, Dense) and alpha == 1:
+        channels = op.weights.channels
+        if addend.shape in ((1, 1), (1, channels) if side else (channels, 1)):
+            node.result(replace(op, weights=replace(op.weights, bias=np.resize(addend, channels))), *sources)
+            return
+    node.step(Affine(np.array(alpha), addend), node.result(op, *sources, output=None), output=0)
 
 
-def _constant_side(node: SourceNode) -> int:
-    if not node.is_constant(0) and not node.is_constant(1):
-        raise UnsupportedError("both sides are computed; one must be a constant")
-    return int(node.is_constant(1))
+@translates("MatMul")
+def matmul(node: SourceNode) -> None:
+    shapes = [node.shape(0), node.shape(1)]
+    if () in shapes:
+        raise UnsupportedError("it multiplies by a scalar")
+    matrices = [shape if len(shape) > 1 else (*shape, 1) if slot else (1, *shape) for slot, shape in enumerate(shapes)]
+    *batch, rows, columns = MatMul().shape(*matrices)
+    shape = (*batch, *[rows][: len(shapes[0]) - 1], *[columns][: len(shapes[1]) - 1])
+
+    single = [slot for slot in (0, 1) if node.is_constant(slot) and set(shapes[slot][:-2]) <= {1}]
+    op: Op = _dense(node, single[0], matrices[single[0]][-2:]) if single else MatMul()
+    sources = [
+        node.operand(slot) if len(shapes[slot]) > 1 else node.step(Reshape(matrices[slot]), node.operand(slot))
+        for slot in (0, 1)
+        if slot not in single
+    ]
+    if op.shape(*map(node.scope.shape, sources)) == shape:
+        node.result(op, *sources)
+    else:
+        node.step(Reshape(shape), node.result(op, *sources, output=None), output=0)
 
 
-def _dense(matrix: Array, side: int) -> Dense:
+def _dense(node: SourceNode, side: int, shape: Shape, transposed: bool = False) -> Dense:
     """x @ matrix if the constant is on side 1, and matrix @ x if on side 0."""
-    by_output = matrix.T if side else matrix
-    return Dense(Weights(by_output[:, None, :], np.zeros(len(by_output))), -1 if side else -2)
+    order = (1, 0) if bool(side) != transposed else (0, 1)
+    weights = read_weights(node, side, lambda values: values.reshape(shape).transpose(order)[:, None, :])
+    return Dense(weights, -1 if side else -2)

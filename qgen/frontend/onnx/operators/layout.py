@@ -5,10 +5,14 @@ import math
 import onnx
 
 from qgen.frontend.model import UnsupportedError
+from qgen.frontend.onnx.boundary import FLOAT_TYPES
 from qgen.frontend.onnx.node import SourceNode, normal_axes, normal_axis, translates
+from qgen.frontend.onnx.operators.quantized import read_codes
+from qgen.ir.types import Format
+from qgen.ops.elementwise import Affine
 from qgen.ops.layout import Reshape, Transpose
 
-_FLOAT_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
+_LABEL_TYPES = (onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 
 
 @translates("Identity")
@@ -24,12 +28,19 @@ def dropout(node: SourceNode) -> None:
     identity(node)
 
 
-@translates("Cast", limits="between float types")
+@translates("Cast", limits="to a float type; labels also to int32 and int64", knows_integers=True)
 def cast(node: SourceNode) -> None:
     node.ignore("saturate", "round_mode")  # they act only on 8-bit floats
-    if node.integer("to") not in _FLOAT_TYPES:
+    scope, source, to = node.scope, node.tensor(), node.integer("to")
+    is_label = scope.builder.tensors[source].is_label
+    if to not in FLOAT_TYPES and not (is_label and to in _LABEL_TYPES):
         raise UnsupportedError("it casts a computed tensor to a type that is not float")
-    identity(node)
+    if source in scope.codes:
+        node.result(read_codes(node, source, Format(scope.code_type(source))), source)
+    elif is_label and to in FLOAT_TYPES:
+        node.result(Affine.identity(), source)
+    else:
+        identity(node)
 
 
 @translates("Reshape", limits="constant shape")

@@ -1,8 +1,20 @@
-"""Pools and means."""
+"""Pools and reductions."""
 
-from qgen.frontend.onnx.node import SourceNode, normal_axes, translates
+import functools
+import math
+
+import numpy as np
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.onnx.node import SourceNode, normal_axes, normal_axis, translates
 from qgen.frontend.onnx.sliding import read_sliding, spatial_shape
-from qgen.ops.pools import AveragePool, MaxPool, Mean
+from qgen.ir.graph import Op
+from qgen.ops.binary import Multiply
+from qgen.ops.elementwise import Add, Affine
+from qgen.ops.functions import Function
+from qgen.ops.labels import ArgMax
+from qgen.ops.layout import Reshape, Take
+from qgen.ops.pools import AveragePool, MaxPool, Mean, ReduceMax
 from qgen.ops.spatial import Sliding
 
 
@@ -39,3 +51,54 @@ def reduced_axes(node: SourceNode) -> tuple[tuple[int, ...], bool]:
 @translates("ReduceMean", "ReduceSum", limits="constant axes")
 def reduce_mean(node: SourceNode) -> None:
     node.result(Mean(*reduced_axes(node), is_sum=node.proto.op_type == "ReduceSum"), node.tensor())
+
+
+@translates("GlobalMaxPool")
+def global_max_pool(node: SourceNode) -> None:
+    node.result(ReduceMax(tuple(range(2, len(node.shape()))), keep_axes=True), node.tensor())
+
+
+@translates("ReduceMax", "ReduceMin", limits="constant axes")
+def reduce_extreme(node: SourceNode) -> None:
+    largest, negate = ReduceMax(*reduced_axes(node)), Affine(np.array(-1.0), np.array(0.0))
+    node.chain([largest] if node.operator == "ReduceMax" else [negate, largest, negate])
+
+
+@translates("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", limits="constant axes")
+def reduce_through_sum(node: SourceNode) -> None:
+    total = Mean(*reduced_axes(node), is_sum=True)
+    chains: dict[str, list[Op]] = {
+        "ReduceL1": [Function(np.abs), total],
+        "ReduceL2": [Function(np.square), total, Function(np.sqrt)],
+        "ReduceSumSquare": [Function(np.square), total],
+        "ReduceLogSum": [total, Function(np.log)],
+    }
+    node.chain(chains[node.operator])
+
+
+@translates("ReduceLogSumExp", limits="constant axes")
+def reduce_log_sum_exp(node: SourceNode) -> None:
+    """Taking the maximum out first keeps the powers within 1."""
+    (axes, keep_axes), source = reduced_axes(node), node.tensor()
+    largest = node.step(ReduceMax(axes, True), source)
+    powers = node.step(Function(np.exp), node.result(Add((1, -1)), source, largest, output=None))
+    logarithm = node.step(Function(np.log), node.step(Mean(axes, True, is_sum=True), powers))
+    node.step(Reshape(Mean(axes, keep_axes).shape(node.shape())), node.step(Add(), largest, logarithm), output=0)
+
+
+@translates("ReduceProd", limits="constant axes; at most 64 values together")
+def reduce_product(node: SourceNode) -> None:
+    (axes, keep_axes), source, shape = reduced_axes(node), node.tensor(), node.shape()
+    if math.prod(shape[axis] for axis in axes) > 64:
+        raise UnsupportedError("it multiplies more than 64 values together")
+    for axis in axes:
+        factors = [node.step(Take(axis, np.array([place])), source) for place in range(shape[axis])]
+        source = functools.reduce(lambda a, b: node.step(Multiply(), a, b), factors)
+    node.result(Reshape(Mean(axes, keep_axes).shape(shape)), source)
+
+
+@translates("ArgMax", "ArgMin", limits="gives int32")
+def arg_extreme(node: SourceNode) -> None:
+    axis, keep_axes = normal_axis(node.integer("axis", 0), len(node.shape())), bool(node.integer("keepdims", 1))
+    last = bool(node.integer("select_last_index", 0))
+    node.result(ArgMax((axis,), keep_axes, node.operator == "ArgMax", last), node.tensor())

@@ -1,7 +1,7 @@
-"""Softmax."""
+"""Softmax and LogSoftmax."""
 
 from qgen.frontend.onnx.node import SourceNode, normal_axis, translates
-from qgen.ops.softmax import MAX_LENGTH, Softmax
+from qgen.ops.softmax import MAX_LENGTH, LogSoftmax, Softmax
 
 
 def softmax_axes(node: SourceNode) -> tuple[int, ...]:
@@ -12,6 +12,6 @@ def softmax_axes(node: SourceNode) -> tuple[int, ...]:
     return (normal_axis(node.integer("axis", -1), rank),)
 
 
-@translates("Softmax", limits=f"at most {MAX_LENGTH} values together")
+@translates("Softmax", "LogSoftmax", limits=f"at most {MAX_LENGTH} values together")
 def softmax(node: SourceNode) -> None:
-    node.result(Softmax(softmax_axes(node)), node.tensor())
+    node.result((Softmax if node.operator == "Softmax" else LogSoftmax)(softmax_axes(node)), node.tensor())

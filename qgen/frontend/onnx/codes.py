@@ -1,0 +1,63 @@
+"""Keeps track of integer tensors. The graph holds the real values that their codes stand for."""
+
+from dataclasses import replace
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.onnx.node import SourceNode
+from qgen.frontend.onnx.scope import Scope
+from qgen.ir.graph import Node, Scale
+from qgen.ir.types import Format
+from qgen.ops.assemble import Pad
+from qgen.ops.elementwise import Affine
+
+
+def follow_integers(node: SourceNode, added: list[Node]) -> None:
+    """After a translator that knows only real values: integers may have been picked from, and not computed with."""
+    scope = node.scope
+    coded = [name for name in node.proto.input if name in scope.codes]
+    has_labels = any(scope.builder.tensors[name].is_label for name in node.proto.input if name in scope.builder.tensors)
+    if not (coded or has_labels) or any(step.op.gives_labels for step in added):
+        return
+    clamps = [step for step in added if coded and isinstance(step.op, Affine) and step.op.is_identity]
+    is_clamp = node.proto.op_type in ("Relu", "Clip")
+    if not all(step.op.keeps_format or (is_clamp and step in clamps) for step in added):
+        raise UnsupportedError("it computes with integers; dequantize them or cast them to float first")
+    if len(coded) > 1 and len({scope.code_format(name) for name in coded}) > 1:
+        raise UnsupportedError("it mixes the codes of different scales")
+    for step in added if coded else ():
+        scope.codes[step.output] = scope.codes[coded[0]]
+        if step in clamps:
+            scope.set_scale(step.output, Scale(scope.code_format(coded[0]), f"node {node.name!r}"))
+
+
+def picked_from(scope: Scope, name: str) -> str:
+    """The nearest tensor that has a scale or is computed, going back past reshapes, slices and max pools."""
+    for node in reversed(scope.builder.nodes):
+        picks = node.op.keeps_format and len(node.inputs) == 1 and not isinstance(node.op, Pad)
+        if node.output == name and picks and scope.builder.tensors[name].scale is None:
+            name = node.inputs[0]
+    return name
+
+
+def type_boundary(scope: Scope, inputs: tuple[str, ...], outputs: tuple[str, ...]) -> None:
+    """A quantized model's inputs and outputs have the integer types that lie next to them."""
+    tensors = scope.builder.tensors
+    for name in inputs:
+        if name in scope.codes:
+            scope.code_format(name)
+    if not scope.is_quantized:
+        return
+    types: dict[str, set[Format]] = {name: set() for name in inputs}
+    roots = {name: name for name in inputs if tensors[name].scale is None}
+    for node in scope.builder.nodes:
+        for name in roots.keys() & node.inputs if node.op.keeps_format else ():
+            if scale := tensors[node.output].scale:
+                types[roots[name]].add(scale.format)
+            else:
+                roots.setdefault(node.output, roots[name])
+    for name, formats in types.items():
+        if len(formats) == 1:
+            tensors[name] = replace(tensors[name], boundary_type=formats.pop().dtype)
+    for name in outputs:
+        if scale := tensors[picked_from(scope, name)].scale:
+            tensors[name] = replace(tensors[name], scale=scale, boundary_type=scale.format.dtype)

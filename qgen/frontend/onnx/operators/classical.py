@@ -1,0 +1,87 @@
+"""What skl2onnx puts around a scikit-learn model, and its linear models."""
+
+import numpy as np
+from onnx import AttributeProto
+
+from qgen.frontend.model import UnsupportedError
+from qgen.frontend.onnx.node import SourceNode, normal_axis, translates
+from qgen.ir.graph import Op
+from qgen.ir.types import Array
+from qgen.numerics.weights import Weights
+from qgen.ops.elementwise import Affine
+from qgen.ops.functions import Function, sigmoid
+from qgen.ops.labels import LARGEST_LABEL, ArgMax, Relabel
+from qgen.ops.layers import Dense
+from qgen.ops.layout import Reshape, Take
+from qgen.ops.softmax import Softmax
+
+
+@translates("ai.onnx.ml.Scaler")
+def scaler(node: SourceNode) -> None:
+    gain, offset = node.real_list("scale", [1.0]), node.real_list("offset", [0.0])
+    if not (node.fits(gain, node.shape()) and node.fits(offset, node.shape())):
+        raise UnsupportedError("its scale and offset do not suit the features of its input")
+    node.result(Affine(gain, -offset * gain), node.tensor())
+
+
+@translates("ai.onnx.ml.ZipMap", limits="gives the plain scores, in the order of the classes")
+def zip_map(node: SourceNode) -> None:
+    node.ignore("classlabels_int64s", "classlabels_strings")
+    node.chain([])
+
+
+@translates("ai.onnx.ml.ArrayFeatureExtractor", limits="constant indices, or a constant list of classes")
+def array_feature_extractor(node: SourceNode) -> None:
+    shape = node.shape()
+    if not node.is_constant(0):
+        take = Take(normal_axis(-1, len(shape)), np.array(node.integers(1), np.int64))
+        node.chain([take] if len(shape) > 1 else [take, Reshape((1, take.indices.size))])
+    elif len(shape) == 1 and node.scope.builder.tensors[node.tensor(1)].is_label:
+        node.chain([_relabel(node, node.constant(0)), Reshape((1, int(np.prod(node.shape(1)))))], node.tensor(1))
+    else:
+        raise UnsupportedError("it picks from a constant that is not a list of classes")
+
+
+def _relabel(node: SourceNode, classes: Array) -> Relabel:
+    if classes.size and classes.dtype.kind in "OSU":
+        names = (name.decode(errors="replace") if isinstance(name, bytes) else name for name in classes.tolist())
+        node.note("labels are numbers: " + ", ".join(f"{k} is {name!r}" for k, name in enumerate(names)), "summary")
+        return Relabel(np.arange(len(classes)))
+    values = classes.astype(np.float64)
+    if not classes.size or (values != np.rint(values)).any() or np.abs(values).max() > LARGEST_LABEL:
+        raise UnsupportedError(f"its classes must be whole numbers of at most {LARGEST_LABEL}, or text")
+    return Relabel(values.astype(np.int64))
+
+
+def _linear(node: SourceNode, outputs: int) -> str:
+    shape, matrix = node.shape(), node.real_list("coefficients")
+    bias = node.real_list("intercepts", [0.0] * min(outputs, matrix.size))
+    if len(shape) not in (1, 2) or matrix.size != outputs * shape[-1] or bias.size != outputs:
+        raise UnsupportedError(f"it needs a row of coefficients and an intercept for each of {outputs} outputs")
+    source = node.tensor() if len(shape) == 2 else node.step(Reshape((1, *shape)), node.tensor())
+    return node.result(Dense(Weights(matrix.reshape(outputs, 1, -1), bias)), source, output=None)
+
+
+@translates("ai.onnx.ml.LinearRegressor", limits="no post_transform")
+def linear_regressor(node: SourceNode) -> None:
+    node.choice("post_transform", "NONE")
+    values = _linear(node, node.integer("targets", 1))
+    node.step(Reshape(node.scope.shape(values)), values, output=0)
+
+
+@translates("ai.onnx.ml.LinearClassifier", limits="post_transform NONE, SOFTMAX or LOGISTIC")
+def linear_classifier(node: SourceNode) -> None:
+    node.ignore("multi_class")  # it tells only how the model was trained
+    texts = node.attribute("classlabels_strings", AttributeProto.STRINGS, [])
+    classes = np.array(node.integer_list("classlabels_ints", ()) or texts)
+    scores = _linear(node, len(classes))
+    transforms: dict[str, Op] = {
+        "NONE": Reshape(node.scope.shape(scores)),
+        "SOFTMAX": Softmax((1,)),
+        "LOGISTIC": Function(sigmoid),
+    }
+    transform = transforms[node.choice("post_transform", *transforms)]
+    if node.proto.output[0] in node.scope.used:
+        node.step(_relabel(node, classes), node.step(ArgMax((1,), keep_axes=False), scores), output=0)
+    if node.scope.used.intersection(node.proto.output[1:]):
+        node.step(transform, scores, output=1)

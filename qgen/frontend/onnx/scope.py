@@ -1,0 +1,62 @@
+"""What is known so far of an ONNX graph's tensors."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import onnx
+
+from qgen.frontend.builder import GraphBuilder
+from qgen.frontend.onnx.load import to_array
+from qgen.ir.graph import Scale
+from qgen.ir.program import Note
+from qgen.ir.types import Array, Format, Shape
+
+
+class Grid(NamedTuple):
+    """How a constant was quantized, element by element, so that a transpose moves its scales along."""
+
+    steps: Array
+    zero_points: Array  # of signed codes
+    bits: int
+
+    def moved(self, move: Callable[[Array], Array]) -> "Grid":
+        return Grid(move(self.steps), move(self.zero_points), self.bits)
+
+
+@dataclass
+class Scope:
+    builder: GraphBuilder
+    opsets: Mapping[str, int]
+    used: set[str]  # tensors that a needed node or an output reads
+    constants: dict[str, Array | onnx.TensorProto] = field(default_factory=dict)
+    grids: dict[str, Grid] = field(default_factory=dict)
+    codes: dict[str, str] = field(default_factory=dict)  # for an integer tensor, the one whose scale it shares
+    readers: dict[str, set[str]] = field(default_factory=dict)  # the operators that read each tensor
+    notes: list[Note] = field(default_factory=list)
+    is_quantized: bool = False
+
+    def constant(self, name: str) -> Array:
+        value = self.constants[name]
+        if isinstance(value, onnx.TensorProto):  # decoded late, so that a damaged one is blamed on a node
+            value = self.constants[name] = to_array(value)
+        return value
+
+    def shape(self, name: str) -> Shape:
+        return self.constant(name).shape if name in self.constants else self.builder.tensors[name].shape
+
+    def set_scale(self, name: str, scale: Scale) -> None:
+        self.builder.tensors[name] = replace(self.builder.tensors[name], scale=scale)
+
+    def code_type(self, name: str) -> str:
+        origin = self.builder.tensors[self.codes[name]]
+        return origin.scale.format.dtype if origin.scale else str(origin.boundary_type)
+
+    def code_format(self, name: str, proposed: Format | None = None) -> Format:
+        """What the codes stand for. An integer input takes what its first reader proposes, or else a scale of 1."""
+        origin = self.codes[name]
+        scale = self.builder.tensors[origin].scale
+        if scale is None:
+            scale = Scale(proposed or Format(self.code_type(name)), f"input {origin!r}")
+            self.set_scale(origin, scale)
+        return scale.format

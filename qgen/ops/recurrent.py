@@ -1,0 +1,193 @@
+"""LSTM, GRU and plain RNN layers, as the part that has to go step by step.
+
+A `Dense` before them gives the inputs' share of every gate for all steps at once, as [step, batch, gate and unit].
+Their other inputs are the initial state, each [batch, unit]; without them it is zero.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from qgen.ir.graph import Op, ShapeError, Site
+from qgen.ir.types import Array, Format, Interval, Shape, shape_text
+from qgen.ir.view import View
+from qgen.numerics.gates import GATE_BITS, UNIT_BITS
+from qgen.numerics.weights import Weights
+from qgen.ops.elementwise import fit_weighted_sum
+from qgen.ops.recurrence import CELL_BITS, GATE_LIMIT, PEEPHOLE_BITS, GateSums, Recurrence
+
+_CELL = Format("int16", 2.0**-CELL_BITS)
+_SATURATED = 12  # a gate whose argument is past this no longer changes in 15 bits
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrent(Op):
+    """Gives h as [step, batch, unit], or with one step for the last h alone."""
+
+    reads_wide = True
+    state_format = Format("int16", 2.0**-UNIT_BITS)
+    kind: ClassVar[str]
+    gates: ClassVar[int]
+
+    weights: Weights  # of h, as [gate and unit, 1, unit]
+    first_column: int = 0  # of the input's last axis, which may hold both directions
+    backward: bool = False
+    every_step: bool = True
+    clip: float = math.inf  # of each gate's argument
+
+    @property
+    def units(self) -> int:
+        return int(self.weights.values.shape[2])
+
+    @property
+    def drive_format(self) -> Format:
+        """For the first input. Past its range a gate is saturated, whatever the state."""
+        most = _SATURATED + float((np.abs(self.weights.values).sum(axis=(1, 2)) + np.abs(self.weights.bias)).max())
+        return Format("int16", 2.0 ** (math.ceil(math.log2(min(most + self._other_terms(), 2048))) - 15))
+
+    def shape(self, *inputs: Shape) -> Shape:
+        drive, *initial = inputs
+        if len(drive) != 3 or drive[2] < self.first_column + self.weights.channels:
+            raise ShapeError(f"its weights do not suit gates of {shape_text(drive)}")
+        if any(shape != (drive[1], self.units) for shape in initial):
+            raise ShapeError(f"its initial state is not {drive[1]}x{self.units}")
+        return (drive[0] if self.every_step else 1, drive[1], self.units)
+
+    def evaluate(self, *inputs: Array) -> Array:
+        drive, *initial = inputs
+        drive = drive[:, :, self.first_column : self.first_column + self.weights.channels].astype(np.float64)
+        h, c = (*initial, *[np.zeros((drive.shape[1], self.units))] * 2)[:2]
+        rows = np.zeros((len(drive), *h.shape))
+        for step in range(len(drive))[:: -1 if self.backward else 1]:
+            h, c = self._advance(np.split(drive[step], self.gates, axis=1), h, c)
+            rows[step] = h
+        return np.concatenate([rows if self.every_step else h[None], c[None]])[: self.shape(inputs[0].shape)[0]]
+
+    def lower(self, site: Site) -> View:
+        drive = site.contiguous(site.convert(site.input(0), self._readable(site.input(0).format)))
+        initial = [site.input(position) for position in range(1, len(site.node.inputs))]
+        # h stays within 1, or within the initial h.
+        spare_bits = math.ceil(math.log2(max(1, initial[0].value.range.magnitude))) if initial else 0
+        hidden = Format("int16", 2.0 ** (min(spare_bits, UNIT_BITS - 1) - UNIT_BITS))
+        initial = [site.contiguous(site.convert(view, to)) for view, to in zip(initial, (hidden, _CELL), strict=False)]
+        shape, (steps, batch, width) = self.shape(drive.shape), drive.shape
+        op = Recurrence(
+            self._kind(),
+            steps,
+            batch,
+            width,
+            self.first_column,
+            GATE_BITS + round(math.log2(drive.format.scale)),
+            GateSums.of(self.weights, hidden.scale, self.gates),
+            -round(math.log2(hidden.scale)),
+            self.backward,
+            self.every_step,
+            shape[0] > (steps if self.every_step else 1),
+            round(min(self.clip * 2**GATE_BITS, GATE_LIMIT)),
+            self._peephole_codes(),
+        )
+        return site.emit(op, [drive, *initial], shape, hidden)
+
+    def _readable(self, given: Format) -> Format:
+        """The kernel takes a step that is a power of two."""
+        own = self.drive_format
+        fits = (given.dtype, given.zero_point, math.frexp(given.scale)[0]) == ("int16", 0, 0.5)
+        return given if fits and own.scale <= given.scale <= 2.0**-4 else own
+
+    def _kind(self) -> str:
+        return self.kind
+
+    def _other_terms(self) -> float:
+        return 0.0
+
+    def _peephole_codes(self) -> Array | None:
+        return None
+
+    def _sums(self, h: Array) -> list[Array]:
+        return np.split(h @ self.weights.values[:, 0].T + self.weights.bias, self.gates, axis=1)
+
+    def _tanh(self, argument: Array) -> Array:
+        return np.asarray(np.tanh(argument.clip(-self.clip, self.clip)))
+
+    def _sigmoid(self, argument: Array) -> Array:
+        return np.asarray(0.5 + 0.5 * np.tanh(argument.clip(-self.clip, self.clip) / 2))
+
+    @abstractmethod
+    def _advance(self, drive: list[Array], h: Array, c: Array) -> tuple[Array, Array]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Rnn(Recurrent):
+    kind, gates = "rnn", 1
+
+    def _advance(self, drive: list[Array], h: Array, c: Array) -> tuple[Array, Array]:
+        return self._tanh(drive[0] + self._sums(h)[0]), c
+
+
+@dataclass(frozen=True, eq=False)
+class Gru(Recurrent):
+    """Its gates are update, reset and candidate."""
+
+    kind, gates = "gru", 3
+
+    linear_before_reset: bool = False
+
+    def _kind(self) -> str:
+        return self.kind if self.linear_before_reset else "gru_reset_first"
+
+    def _advance(self, drive: list[Array], h: Array, c: Array) -> tuple[Array, Array]:
+        sums = self._sums(h)
+        update, reset = self._sigmoid(drive[0] + sums[0]), self._sigmoid(drive[1] + sums[1])
+        candidate = self._tanh(drive[2] + (reset * sums[2] if self.linear_before_reset else self._sums(reset * h)[2]))
+        return candidate + update * (h - candidate), c
+
+
+@dataclass(frozen=True, eq=False)
+class Lstm(Recurrent):
+    """Its gates are input, output, forget and candidate."""
+
+    kind, gates = "lstm", 4
+
+    gives_cell: bool = False  # as one more step after the last, which only `CellState` may read
+    peepholes: Array | None = None  # [the first three gates, unit]
+
+    def shape(self, *inputs: Shape) -> Shape:
+        steps, *others = super().shape(*inputs)
+        if self.peepholes is not None and np.abs(self.peepholes).max() * 2**PEEPHOLE_BITS > 32767:
+            raise ShapeError(f"a peephole weight is past {2 ** (15 - PEEPHOLE_BITS)}")
+        return (steps + self.gives_cell, *others)
+
+    def _other_terms(self) -> float:
+        return 0.0 if self.peepholes is None else float(np.abs(self.peepholes).max()) * _CELL.range.magnitude
+
+    def _peephole_codes(self) -> Array | None:
+        return None if self.peepholes is None else np.rint(self.peepholes * 2**PEEPHOLE_BITS).astype(np.int16)
+
+    def _advance(self, drive: list[Array], h: Array, c: Array) -> tuple[Array, Array]:
+        admit, emit, keep, candidate = (x + own for x, own in zip(drive, self._sums(h), strict=True))
+        peep = np.zeros(3) if self.peepholes is None else self.peepholes
+        c = self._sigmoid(keep + peep[2] * c) * c + self._sigmoid(admit + peep[0] * c) * self._tanh(candidate)
+        return self._sigmoid(emit + peep[1] * c) * np.tanh(c), c
+
+
+@dataclass(frozen=True)
+class CellState(Op):
+    """The last c of an `Lstm` that gives it. Its codes share a value with those of h, and have a step of their own."""
+
+    reads_wide = True
+    state_format = _CELL
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return (1, *inputs[0][1:])
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return inputs[0][-1:]
+
+    def lower(self, site: Site) -> View:
+        source = site.input()
+        terms = [(source.at(source.index[-1:]), np.array(_CELL.scale / source.format.scale))]
+        op, index = fit_weighted_sum(site.arithmetic, terms, np.array(0.0), _CELL, _CELL.codes(Interval()))
+        return site.emit(op, [source], (op.walk.count,), _CELL).at(index)

@@ -1,0 +1,33 @@
+"""Moves an attention mask into its Softmax. No format could hold both the mask's values and the scores."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qgen.ir.graph import Node
+from qgen.ir.program import Note
+from qgen.ir.types import UNBOUNDED
+from qgen.ops.elementwise import Affine
+from qgen.ops.softmax import MaskedSoftmax, Softmax
+from qgen.rewrite.driver import Pass
+from qgen.rewrite.editor import Editor, Rewrite, merged_origins
+
+_MASKING_OFFSET = -1e4  # the mildest that is in common use
+
+
+def _mask(editor: Editor, node: Node) -> Rewrite | None:
+    if type(node.op) is not Softmax or not editor.is_private(node.inputs[0]):
+        return None
+    head = editor.producer[node.inputs[0]]
+    if not isinstance(head.op, Affine) or head.clamp != UNBOUNDED:
+        return None
+    gain, offset = np.broadcast_arrays(head.op.gain, head.op.offset)
+    masked = offset <= _MASKING_OFFSET
+    if not masked.any() or np.broadcast_to(masked, editor.shape(head.output)).all(axis=node.op.axes).any():
+        return None
+    scaling = replace(head, op=Affine(np.where(masked, gain[~masked][0], gain), np.where(masked, 0.0, offset)))
+    softmax = replace(node, op=MaskedSoftmax(node.op.axes, masked), origins=merged_origins(node, head))
+    return Rewrite([head, node], [scaling, softmax], Note(head.origins, f"became the mask of {node.name!r}"))
+
+
+MASK_SOFTMAX = Pass("mask_softmax", _mask, ensures="each Softmax holds its own mask")

@@ -1,0 +1,55 @@
+"""Steps that work along the middle axis of [outer, length, inner]."""
+
+from collections.abc import Iterator
+
+from qgen.ir.plan import Kernel, Routine, Table
+from qgen.ops.labels import FindBest
+from qgen.ops.normalize import Standardize
+from qgen.ops.softmax import SubtractLogSum
+from qgen.targets.offers import Task, offers
+from qgen.targets.parts import matching_rows, narrowest, rescale_arguments, sum_type
+from qgen.targets.portable.binary import reaches
+
+
+@offers(FindBest)
+def find_best(task: Task[FindBest]) -> Iterator[Kernel]:
+    op = task.op
+    yield Kernel(
+        Routine("find_best", "portable/find_best.c.j2", {"op": op}),
+        cycles=task.inputs[0].count * 9,
+        code_bytes=80,
+        stack_bytes=64,
+        rows=matching_rows(op.outer, op.length * op.inner, op.inner),
+    )
+
+
+@offers(Standardize)
+def standardize(task: Task[Standardize]) -> Iterator[Kernel]:
+    op = task.op
+    wide = sum_type(op.length * (reaches(task, op.zero_point)[0] ** 2 + 1) * 2)
+    constants = {"gains": op.gains, "offsets": op.offsets}
+    yield Kernel(
+        Routine("normalize", "portable/standardize.c.j2", {"op": op, "sum_type": wide}),
+        cycles=task.output.count * 50 + op.outer * op.inner * 700,
+        code_bytes=520,
+        stack_bytes=224,
+        tables=tuple(
+            Table(name, narrowest(values), "[place]") for name, values in constants.items() if values.size > 1
+        ),
+        rows=matching_rows(op.outer, op.length * op.inner, op.length * op.inner),
+    )
+
+
+@offers(SubtractLogSum)
+def log_softmax(task: Task[SubtractLogSum]) -> Iterator[Kernel]:
+    op = task.op
+    power = Routine("exp_of_minus", "portable/exp_of_minus.c.j2", {"digits": len(op.tables)})
+    yield Kernel(
+        Routine("log_softmax", "portable/log_softmax.c.j2", {"op": op}, {"exp_of_minus": power}),
+        cycles=task.output.count * (50 + 8 * len(op.tables)) + op.outer * op.inner * 200,
+        code_bytes=340,
+        stack_bytes=160,
+        tables=(Table("powers", op.tables, "[hexadecimal digit][its value]: exp(-x) times 2^15"),),
+        scalars=rescale_arguments(op.rescale)[1],
+        rows=matching_rows(op.outer, op.length * op.inner, op.length * op.inner),
+    )
