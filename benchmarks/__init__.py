@@ -1,0 +1,1 @@
+"""Speed and memory figures. They are kept apart from the tests, which assert nothing about either."""

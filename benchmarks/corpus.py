@@ -1,0 +1,40 @@
+"""The third-party models and CMSIS-NN's figures, which lie in a folder `shared` beside the checkout."""
+
+import csv
+import functools
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+CORPUS = SHARED / "corpus"
+
+TITLES = {
+    "mlperf_ad_int8": "MLPerf AD",
+    "mlperf_ic_int8": "MLPerf IC",
+    "mlperf_kws_int8": "MLPerf KWS",
+    "mlperf_sww_int8": "MLPerf SWW",
+    "mlperf_vww_int8": "MLPerf VWW",
+    "tflm_micro_speech": "Micro speech",
+    "tflm_person_detect": "Person detect",
+}
+FLOAT_TWINS = {name: f"{name}_int8" for name in ("mlperf_ad", "mlperf_ic", "mlperf_kws", "mlperf_vww")}
+
+
+def model_file(name: str) -> Path:
+    return CORPUS / name / ("model.tflite" if name in TITLES else "model.onnx")
+
+
+def scales(name: str, source: str) -> dict[str, Any]:
+    """The arguments of `qgen.generate` that give a float model its scales."""
+    return {"record": CORPUS / name / "record.txt"} if source == "record" else {"calib": CORPUS / name / "calib.npy"}
+
+
+def peer(model: str, core: str, column: str) -> int:
+    return int(_peer_rows()[FLOAT_TWINS.get(model, model), core][column])
+
+
+@functools.cache
+def _peer_rows() -> dict[tuple[str, str], dict[str, str]]:
+    with (SHARED / "peers" / "cmsis-nn.csv").open() as file:
+        return {(row["model"], row["target"]): row for row in csv.DictReader(file)}

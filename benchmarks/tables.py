@@ -1,0 +1,100 @@
+"""The tables of docs/benchmarks.md and the README."""
+
+from statistics import geometric_mean
+from typing import Any
+
+from benchmarks.corpus import FLOAT_TWINS, TITLES, peer
+from benchmarks.counts import SETUPS, Counts, cost
+from benchmarks.markdown import table
+
+SPEED_ROWS = {
+    "cortex-m4": "Cortex-M4",
+    "cortex-m55": "Cortex-M55",
+    "cortex-m3": "Cortex-M3",
+    "cortex-m0plus": "Cortex-M0+",
+    "rv32imc": "RV32IMC",
+    "freestanding": "Cortex-M4, `-Os -ffreestanding`",
+    "portable": "`portable` on RV32IMC",
+}
+MODES = {"speed": "speed", "cortex-m4": "balanced", "size": "size", "ram": "ram"}
+
+
+def speedups(counts: Counts, setup: str) -> list[float]:
+    return [peer(model, SETUPS[setup].core, "cost") / cost(counts, setup, model) for model in counts[setup]]
+
+
+def shares(counts: Counts, setup: str, figure: str, peer_column: str) -> list[float]:
+    return [figures[figure] / peer(model, "cortex-m4", peer_column) for model, figures in counts[setup].items()]
+
+
+def count_tables(counts: Counts) -> dict[str, str]:
+    return {
+        "speed": table(
+            ("Speed-up over CMSIS-NN", *TITLES.values(), "Geometric mean"),
+            ((title, *_times(speedups(counts, setup))) for setup, title in SPEED_ROWS.items()),
+        ),
+        "float-speed": table(
+            ("Scales from", *(TITLES[twin] for twin in FLOAT_TWINS.values()), "Geometric mean"),
+            ((f"`--{source}`", *_times(speedups(counts, source))) for source in ("record", "calib")),
+        ),
+        "modes": table(
+            ("`--optimize`", "Speed-up", "RAM", "Flash, of its fastest build", "Flash, of its smallest build"),
+            (
+                (f"`{mode}`", _times(speedups(counts, setup))[-1], *_mean_shares(counts, setup))
+                for setup, mode in MODES.items()
+            ),
+        ),
+        "by-mode": table(("Model", "Cycles", "RAM", "Flash"), _rows_by_mode(counts)),
+        "dead-channels": table(("Model", "MACs", "Cycles", "Speed-up", "Flash"), _dead_channel_rows(counts)),
+        "stream": table(
+            ("Model", "Arena, `ram`", "Arena, `ram` and `--stream-input`", "Speed-up when streamed"),
+            (
+                (TITLES[model], counts["ram"][model]["arena"], counts["stream"][model]["arena"], f"{ratio:.2f}x")
+                for model, ratio in zip(counts["stream"], speedups(counts, "stream"), strict=True)
+            ),
+        ),
+    }
+
+
+def timing_tables(timings: dict[str, Any]) -> dict[str, str]:
+    growth = [(f"{int(size):,} {kind}", run) for kind in ("weights", "samples") for size, run in timings[kind].items()]
+    return {
+        "generate-time": table(
+            ("Model", "`--record`, s", "`--calib`, s"),
+            ((TITLES[FLOAT_TWINS[name]], *seconds.values()) for name, seconds in timings["generate"].items()),
+        ),
+        "planning-time": table(
+            ("Layers", "`balanced`, s", "`ram`, s"),
+            ((int(layers), *seconds.values()) for layers, seconds in timings["planning"].items()),
+        ),
+        "growth": table(("Size", "Time, s", "Memory, MiB"), ((size, *run.values()) for size, run in growth)),
+    }
+
+
+def _times(ratios: list[float]) -> list[str]:
+    return [*(f"{ratio:.2f}x" for ratio in ratios), f"**{geometric_mean(ratios):.2f}x**"]
+
+
+def _mean_shares(counts: Counts, setup: str) -> list[str]:
+    pairs = (("ram", "ram"), ("flash", "flash_fastest"), ("flash", "flash_smallest"))
+    return [f"{geometric_mean(shares(counts, setup, *pair)):.0%}" for pair in pairs]
+
+
+def _rows_by_mode(counts: Counts) -> list[tuple[object, ...]]:
+    rows: list[tuple[object, ...]] = []
+    for model, title in TITLES.items():
+        theirs = (peer(model, "cortex-m4", column) for column in ("cost", "ram", "flash_fastest"))
+        rows.append((f"**{title}**, CMSIS-NN", *theirs))
+        for setup, mode in MODES.items():
+            rows.append((f"`{mode}`", *(counts[setup][model][figure] for figure in ("cycles", "ram", "flash"))))
+    return rows
+
+
+def _dead_channel_rows(counts: Counts) -> list[tuple[object, ...]]:
+    rows: list[tuple[object, ...]] = []
+    for model in counts["all channels"]:
+        for setup, suffix in (("cortex-m4", ""), ("all channels", ", `--keep-dead-channels`")):
+            ours = counts[setup][model]
+            ratio = peer(model, "cortex-m4", "cost") / ours["cycles"]
+            rows.append((TITLES[model] + suffix, ours["macs"], ours["cycles"], f"{ratio:.2f}x", ours["flash"]))
+    return rows
