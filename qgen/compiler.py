@@ -1,4 +1,4 @@
-"""The stages in order."""
+"""The stages in order. Between `to_program` and `to_files` comes `make_plan`, or a search among plans."""
 
 import json
 from collections.abc import Mapping
@@ -6,12 +6,13 @@ from typing import Any
 
 from qgen.data import Samples
 from qgen.emit.manifest import make_manifest
+from qgen.emit.packages import render_package
 from qgen.emit.sources import render_sources
 from qgen.ir.graph import Graph
+from qgen.ir.plan import Plan
 from qgen.ir.program import Program
 from qgen.ir.storage import encode
 from qgen.options import Options
-from qgen.plan import make_plan
 from qgen.quantize.calibrate import calibrate_graph
 from qgen.quantize.lower import BoundaryTypes, lower
 from qgen.quantize.uncalibrated import complete_without_data
@@ -27,15 +28,15 @@ def to_program(graph: Graph, record: Record | None, samples: Samples | None, opt
         graph = bind_record(graph, record, has_data=samples is not None)
     graph = rewrite(graph)
     graph = complete_without_data(graph, record) if samples is None else calibrate_graph(graph, samples)
-    return simplify(lower(graph, BoundaryTypes(options.input_type, options.output_type)))
+    return simplify(lower(graph, BoundaryTypes(options.input_type, options.output_type)), options.keep_dead_channels)
 
 
-def to_files(program: Program, name: str, options: Options, hashes: Mapping[str, Any]) -> dict[str, bytes]:
-    plan = make_plan(program, options)
+def to_files(plan: Plan, name: str, options: Options, hashes: Mapping[str, Any]) -> dict[str, bytes]:
     sources = render_sources(plan, name, hashes["model"]["sha256"], options)
-    manifest = make_manifest(plan, sources, name, options, hashes)
-    texts = sources.files | {f"{name}.json": json.dumps(manifest, indent=2) + "\n"}
-    return {file: text.encode() for file, text in texts.items()} | {f"{name}.qgen": encode(program)}
+    package = render_package(options.package, name)
+    manifest = make_manifest(plan, sources, name, options, hashes, package)
+    texts = sources.files | package | {f"{name}.json": json.dumps(manifest, indent=2) + "\n"}
+    return {file: text.encode() for file, text in texts.items()} | {f"{name}.qgen": encode(plan.program)}
 
 
 def to_record(graph: Graph, samples: Samples) -> list[Entry]:

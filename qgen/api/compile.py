@@ -1,26 +1,31 @@
 """From a model file to a generated folder, or to a record."""
 
-import hashlib
+import logging
 import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from qgen import compiler
-from qgen.api.generated import GeneratedModel, load
+from qgen.api.generated import GeneratedModel
+from qgen.api.provenance import hash_sources, source_files
 from qgen.data import DataOptions, DataSource, InputSpec, Samples, read_samples
 from qgen.emit.c_text import model_name
+from qgen.emit.depfile import write_depfile
+from qgen.emit.folder import read_folder
 from qgen.emit.manifest import Json
-from qgen.emit.write import write_folder
+from qgen.emit.write import stale_files, write_folder
+from qgen.errors import CheckFailedError
 from qgen.files import write_file
 from qgen.frontend import Model, ReadOptions, read_model
-from qgen.frontend.model import sha256
-from qgen.ir.graph import Graph
-from qgen.options import IO_LAYOUTS, Options, check_choice
+from qgen.options import Options
+from qgen.plan import make_plan
 from qgen.record.read import read_record
 from qgen.record.write import format_record
+from qgen.search.budget import fastest_that_fits
 
 PathArgument: TypeAlias = str | os.PathLike[str]
+
+_FEW_SAMPLES = 16
 
 
 def generate(
@@ -30,30 +35,39 @@ def generate(
     record: PathArgument | None = None,
     calib: DataSource | None = None,
     name: str | None = None,
-    target: str = "portable",
-    optimize: str = "balanced",
-    input_type: str | None = None,
-    output_type: str | None = None,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    outputs: Sequence[str] = (),
-    states: Mapping[str, str] | None = None,
-    io_layout: str = "source",
     data_options: DataOptions | None = None,
+    check: bool = False,
+    depfile: PathArgument | None = None,
+    stamp: PathArgument | None = None,
+    also_depends_on: tuple[PathArgument, ...] = (),
+    **options: Any,
 ) -> GeneratedModel:
-    """Compile `model` into the folder `output`."""
-    reading = _read_options(input_shapes, outputs, states, io_layout)
-    options = Options(
-        target, optimize, input_type, output_type, reading.input_shapes, reading.outputs, reading.states, io_layout
-    )
+    """Compile `model` into the folder `output`. The other keywords are the fields of `qgen.options.Options`.
+
+    With `check`, write nothing, and raise `CheckFailedError` if the folder is not what would be written.
+    """
+    chosen, folder = Options.from_keywords(options), Path(output)
     name = model_name(name, Path(model).stem)
-    source = read_model(Path(model), reading)
+    source = _read_model(model, chosen)
     graph = source.graph()
     entries = None if record is None else read_record(Path(record))
-    samples = None if calib is None else _read_calibration(calib, graph, data_options)
+    samples = None if calib is None else _read_calibration(calib, source, data_options)
 
-    program = compiler.to_program(graph, entries, samples, options)
-    write_folder(Path(output), name, compiler.to_files(program, name, options, _hashes(source, record, samples)))
-    return load(Path(output) / f"{name}.qgen")
+    program = compiler.to_program(graph, entries, samples, chosen)
+    fit = fastest_that_fits(program, chosen, str(model)) if chosen.max_ram or chosen.max_flash else None
+    plan = fit.plan if fit else make_plan(program, chosen)
+    files = compiler.to_files(plan, name, chosen, hash_sources(source, record, samples))
+
+    if not check:
+        write_folder(folder, name, files)
+        write_depfile(
+            depfile, stamp, [folder / file for file in files], source_files(source, record, calib, *also_depends_on)
+        )
+    elif stale := stale_files(folder, files):
+        raise CheckFailedError(
+            f"{folder} is out of date: {', '.join(stale)}. Run `qgen generate` without --check.", {"stale": stale}
+        )
+    return GeneratedModel(read_folder(folder / f"{name}.qgen"), fit.measured_flash if fit else None)
 
 
 def calibrate(
@@ -61,50 +75,36 @@ def calibrate(
     calib: DataSource,
     output: PathArgument,
     *,
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    outputs: Sequence[str] = (),
-    states: Mapping[str, str] | None = None,
-    io_layout: str = "source",
     data_options: DataOptions | None = None,
+    **options: Any,
 ) -> Json:
     """Measure ranges on `calib`, and write the record `output`, with which `generate` needs no data."""
-    graph = read_model(Path(model), _read_options(input_shapes, outputs, states, io_layout)).graph()
-    samples = _read_calibration(calib, graph, data_options)
+    source = _read_model(model, Options.from_keywords(options))
+    graph, samples = source.graph(), _read_calibration(calib, source, data_options)
     entries = compiler.to_record(graph, samples)
     write_file(Path(output), format_record(entries).encode())
     return {"record": str(output), "entries": len(entries), "samples": len(samples)}
 
 
-def _read_options(
-    input_shapes: Mapping[str, Sequence[int]] | None,
-    outputs: Sequence[str],
-    states: Mapping[str, str] | None,
-    io_layout: str,
-) -> ReadOptions:
-    check_choice("io_layout", io_layout, IO_LAYOUTS)
-    shapes = {name: tuple(map(int, shape)) for name, shape in sorted((input_shapes or {}).items())}
-    return ReadOptions(
-        shapes,
-        (outputs,) if isinstance(outputs, str) else tuple(outputs),
-        dict(sorted((states or {}).items())),
-        io_layout,
+def _read_model(model: PathArgument, options: Options) -> Model:
+    return read_model(
+        Path(model), ReadOptions(options.input_shapes, options.outputs, options.states, options.io_layout)
     )
 
 
-def _read_calibration(calib: DataSource, graph: Graph, options: DataOptions | None) -> Samples:
-    specs = [InputSpec(name, graph.tensors[name].shape) for name in graph.inputs]
-    return read_samples(calib, specs, options or DataOptions())
-
-
-def _hashes(model: Model, record: PathArgument | None, samples: Samples | None) -> Json:
-    (file, digest), *external = model.hashes.items()
-    hashes: Json = {"model": {"file": file, "sha256": digest}, "external_data": dict(external)}
-    if record is not None:
-        hashes["record"] = {"file": Path(record).name, "sha256": sha256(Path(record).read_bytes())}
-    if samples is not None:
-        values = hashlib.sha256()
-        for sample in samples:
-            for array in sample:
-                values.update(array.astype("<f4").tobytes())
-        hashes["calibration"] = {"samples": len(samples), "sha256": values.hexdigest()}
-    return hashes
+def _read_calibration(calib: DataSource, model: Model, options: DataOptions | None) -> Samples:
+    graph = model.graph()
+    samples = read_samples(
+        calib, [InputSpec(name, graph.tensors[name].shape) for name in graph.inputs], options or DataOptions()
+    )
+    first, *constant = next(iter(samples)), *range(len(graph.inputs) if len(samples) > 1 else 0)
+    for sample in samples:
+        constant = [position for position in constant if (sample[position] == first[position]).all()]
+        if not constant:
+            break
+    warn = logging.getLogger("qgen").warning
+    if len(samples) < _FEW_SAMPLES:
+        warn(f"{samples.name} has only {len(samples)} samples, so real inputs may be clipped. Give 100 or more.")
+    for position in constant:
+        warn(f"input {graph.inputs[position]!r} is the same in every sample of {samples.name}. Check that data.")
+    return samples

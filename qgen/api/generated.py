@@ -24,8 +24,9 @@ def load(folder: str | os.PathLike[str]) -> "GeneratedModel":
 
 
 class GeneratedModel:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, measured_flash_bytes: int | None = None) -> None:
         self.folder = folder
+        self.measured_flash_bytes = measured_flash_bytes  # where a flash budget had a cross compiler build it
 
     @property
     def manifest(self) -> Json:

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from qgen.cli.outcome import Outcome, Result, reported
-from qgen.cli.shared_options import PATH, data_options, model_options
+from qgen.cli.shared_options import PATH, data_flags, gather_data_options, model_options
 
 
 @click.command("calibrate")
@@ -11,13 +11,13 @@ from qgen.cli.shared_options import PATH, data_options, model_options
 @click.option("--calib", type=PATH, required=True, help="Sample inputs.")
 @click.option("-o", "--output", type=PATH, required=True, metavar="FILE", help="The record to write.")
 @model_options
-@data_options
+@data_flags
 @reported
 def command(**arguments: Any) -> Outcome:
     """Measure MODEL's ranges and write a record."""
     from qgen.api.compile import calibrate
 
-    return calibrate(**arguments), _show
+    return calibrate(**gather_data_options(arguments)), _show
 
 
 def _show(result: Result) -> None:

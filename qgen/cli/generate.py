@@ -1,28 +1,96 @@
+from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from qgen.cli.outcome import Outcome, reported
-from qgen.cli.shared_options import PATH, data_options, model_options
-from qgen.options import GOALS, INPUT_TYPES, OUTPUT_TYPES, TARGET_FAMILIES
+from qgen.cli.outcome import Outcome, Result, reported
+from qgen.cli.project import read_project
+from qgen.cli.shared_options import PATH, data_flags, gather_data_options, model_options
+from qgen.errors import CheckFailedError, QgenError
+from qgen.options import GOALS, INPUT_TYPES, OUTPUT_TYPES, PACKAGES, TARGET_FAMILIES
+
+_PROJECT_FILE = Path("qgen.toml")
+_FOR_ONE_MODEL = ("name", "depfile", "stamp", "record", "calib")
 
 
 @click.command("generate")
-@click.argument("model", type=PATH)
-@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The folder to write.")
+@click.argument("model", type=PATH, required=False)
+@click.option("-o", "--output", type=PATH, metavar="DIR", help="The folder to write.")
 @click.option("--record", type=PATH, help="A record.txt with the scales.")
 @click.option("--calib", type=PATH, help="Sample inputs, for the scales that no record gives.")
 @click.option("--name", help="The prefix of files and C names.  [default: the model file's stem]")
 @click.option("--target", type=click.Choice(list(TARGET_FAMILIES)), default="portable", show_default=True)
 @click.option("--optimize", type=click.Choice(GOALS), default="balanced", show_default=True)
+@click.option("--max-ram", metavar="SIZE", help="Take the fastest plan whose arena and stack fit, such as in 32k.")
+@click.option("--max-flash", metavar="SIZE", help="Take the fastest plan whose code and constants fit.")
+@click.option("--stream-input", is_flag=True, help="Take the input by rows, so that it is never whole in RAM.")
+@click.option("--keep-dead-channels", is_flag=True, help="Compute even the channels that change no output.")
 @click.option("--input-type", type=click.Choice(INPUT_TYPES), help="The type of the inputs' elements.")
 @click.option("--output-type", type=click.Choice(OUTPUT_TYPES), help="The type of the outputs' elements.")
 @model_options
-@data_options
+@data_flags
+@click.option("--package", type=click.Choice(PACKAGES), help="Make the folder a library of this ecosystem.")
+@click.option("--depfile", type=PATH, help="List the source files here, for Make or Ninja.")
+@click.option("--stamp", type=PATH, help="Write this file on every run, and make it the depfile's target.")
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the folder is out of date.")
+@click.option("--config", type=PATH, help="The project file.  [default: qgen.toml]")
 @reported
-def command(**arguments: Any) -> Outcome:
-    """Compile MODEL to C."""
+def command(config: Path | None, **arguments: Any) -> Outcome:
+    """Compile MODEL to C.
+
+    With no MODEL, compile every model in qgen.toml; with the name of one of those, that one. Flags override the file.
+    """
+    model, project_file = arguments["model"], config or _PROJECT_FILE
+    if config is None and model is not None and (model.suffix or model.exists() or not project_file.exists()):
+        if arguments["output"] is None:
+            raise QgenError("name the folder to write with -o DIR.")
+        return _generate(arguments), _show
+    if not project_file.exists():
+        raise QgenError(f"there is no {project_file}. Name a model: qgen generate MODEL -o DIR")
+
+    results, failures = [], []
+    for settings in _project_jobs(project_file, arguments):
+        try:
+            results.append(_generate(settings | {"also_depends_on": (project_file,)}))
+        except CheckFailedError as failure:
+            failures.append(str(failure))
+    if failures:
+        raise CheckFailedError("\n".join(failures))
+    return {"models": results}, _show
+
+
+def _project_jobs(file: Path, arguments: dict[str, Any]) -> list[dict[str, Any]]:
+    context = click.get_current_context()
+    flags = {
+        key: value
+        for key, value in arguments.items()
+        if context.get_parameter_source(key) is ParameterSource.COMMANDLINE
+    }
+    project = read_project(file, context.command)
+    names = [str(flags.pop("model"))] if "model" in flags else list(project)
+    if names[0] not in project:
+        raise QgenError(f"{file} has no model {names[0]!r}. It has: {', '.join(project)}")
+    for key in flags.keys() & _FOR_ONE_MODEL if len(names) > 1 else ():
+        raise QgenError(
+            f"--{key} suits one model, and {file} has several. Name one: qgen generate {names[0]} --{key} ..."
+        )
+    return [{key: project[name][key] for key in arguments} | flags for name in names]
+
+
+def _generate(arguments: dict[str, Any]) -> Result:
     from qgen.api.compile import generate
+
+    model = generate(**gather_data_options(arguments))
+    extras = {"flash_bytes_measured": model.measured_flash_bytes, "folder": str(model.folder.path)}
+    return model.manifest | extras | ({"up_to_date": True} if arguments["check"] else {})
+
+
+def _show(result: Result) -> None:
     from qgen.report.terminal import show_summary
 
-    return generate(**arguments).manifest, show_summary
+    for model in result.get("models", [result]):
+        if model.get("up_to_date"):
+            click.echo(f"{model['name']}: {model['folder']} is up to date")
+        else:
+            show_summary(model)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import click
 
 from qgen.errors import QgenError
+from qgen.progress import SHOW_PROGRESS
 
 Result: TypeAlias = dict[str, Any]
 Outcome: TypeAlias = tuple[Result, Callable[[Result], None]]  # and how to show it to a person
@@ -25,6 +26,7 @@ def reported(action: Callable[..., Outcome]) -> Callable[..., None]:
         logging.getLogger("qgen").addHandler(warnings)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
+        SHOW_PROGRESS.set(True)
         try:
             result, show = action(**arguments)
         except QgenError as error:

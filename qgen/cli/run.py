@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from qgen.cli.outcome import Outcome, Result, reported
-from qgen.cli.shared_options import PATH, data_options, stream_option
+from qgen.cli.shared_options import PATH, data_flags, gather_data_options, stream_option
 
 
 @click.command("run")
@@ -14,7 +14,7 @@ from qgen.cli.shared_options import PATH, data_options, stream_option
 @click.option("--engine", type=click.Choice(["c", "numpy"]), default="c", show_default=True)
 @click.option("--raw", is_flag=True, help="Write the outputs' integers, not real values.")
 @stream_option
-@data_options
+@data_flags
 @reported
 def command(folder: Path, output: Path, **arguments: Any) -> Outcome:
     """Run samples through a generated model."""
@@ -24,7 +24,7 @@ def command(folder: Path, output: Path, **arguments: Any) -> Outcome:
     model = load(folder)
     names = [port["name"] for port in model.manifest["outputs"]]
     check_output_path(output, len(names))
-    result = model.run(**arguments)
+    result = model.run(**gather_data_options(arguments))
     arrays = result if isinstance(result, dict) else {names[0]: result}
     write_outputs(output, arrays)
     outputs = [{"name": name, "shape": array.shape, "type": array.dtype.name} for name, array in arrays.items()]

@@ -99,17 +99,17 @@ build_options = _stacked(
 
 stream_option = click.option("--stream", is_flag=True, help="Keep a model's state from one sample to the next.")
 
+data_flags = _stacked(
+    click.option("--label-column", metavar="COLUMN", help="The CSV column with the labels: its name, or its number."),
+    click.option("--mean", callback=_parse_numbers, help="Subtracted from image pixels of 0 to 255."),
+    click.option("--std", callback=_parse_numbers, help="Divides image pixels, after --mean."),
+)
 
-def data_options(command: _Command) -> _Command:
-    """Gives the command one argument, `data_options`."""
 
-    @click.option("--label-column", metavar="COLUMN", help="The CSV column with the labels: its name, or its number.")
-    @click.option("--mean", callback=_parse_numbers, help="Subtracted from image pixels of 0 to 255.")
-    @click.option("--std", callback=_parse_numbers, help="Divides image pixels, after --mean.")
-    @functools.wraps(command)
-    def gathered(label_column: str | None, mean: tuple[float, ...], std: tuple[float, ...], **others: object) -> Any:
-        from qgen.data import DataOptions
+def gather_data_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """The arguments, with those of `data_flags` as the one `data_options` that the API takes."""
+    from qgen.data import DataOptions
 
-        return command(data_options=DataOptions(label_column, mean, std), **others)
-
-    return gathered
+    others = dict(arguments)
+    options = DataOptions(others.pop("label_column"), others.pop("mean"), others.pop("std"))
+    return others | {"data_options": options}

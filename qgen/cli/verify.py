@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from qgen.cli.outcome import Outcome, reported
-from qgen.cli.shared_options import PATH, build_options, data_options, stream_option
+from qgen.cli.shared_options import PATH, build_options, data_flags, gather_data_options, stream_option
 
 
 @click.command("verify")
@@ -15,11 +15,11 @@ from qgen.cli.shared_options import PATH, build_options, data_options, stream_op
 @click.option("--on", type=click.Choice(["host", "qemu"]), default="host", show_default=True)
 @build_options
 @stream_option
-@data_options
+@data_flags
 @reported
 def command(folder: Path, **arguments: Any) -> Outcome:
     """Compile the C and compare it with the numpy reference."""
     from qgen.api.generated import load
     from qgen.report.terminal import show_verification
 
-    return load(folder).verify(**arguments), show_verification
+    return load(folder).verify(**gather_data_options(arguments)), show_verification

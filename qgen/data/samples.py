@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from qgen.errors import QgenError
+from qgen.progress import tracked
 
 DataSource: TypeAlias = str | os.PathLike[str] | np.ndarray | Mapping[str, np.ndarray]
 Sample: TypeAlias = tuple[np.ndarray, ...]
@@ -64,4 +65,4 @@ class Samples:
         return self.count
 
     def __iter__(self) -> Iterator[Sample]:
-        return self.read()
+        return tracked(self.read(), self.count, self.name)

@@ -1,6 +1,6 @@
 """NAME.json: what a folder holds, for people and build systems."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any, TypeAlias
 
@@ -15,7 +15,9 @@ Json: TypeAlias = dict[str, Any]
 GENERATOR = "qgen"
 
 
-def make_manifest(plan: Plan, sources: Sources, name: str, options: Options, hashes: Mapping[str, Any]) -> Json:
+def make_manifest(
+    plan: Plan, sources: Sources, name: str, options: Options, hashes: Mapping[str, Any], package: Iterable[str] = ()
+) -> Json:
     program = plan.program
     return {
         "generator": GENERATOR,
@@ -24,6 +26,7 @@ def make_manifest(plan: Plan, sources: Sources, name: str, options: Options, has
         "options": asdict(options),
         "sources": hashes,
         "files": [*sources.files, f"{name}.json", f"{name}.qgen"],
+        "package_files": list(package),
         "inputs": [_port(plan, port, plan.entry_offsets.get(port.value)) for port in program.inputs],
         "outputs": [_port(plan, port, plan.exit_offsets[port.value]) for port in program.outputs],
         "stream_row": plan.stream_row,

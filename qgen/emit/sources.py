@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qgen.emit.layout import lay_out
+from qgen.emit.selftest import make_selftest
 from qgen.emit.steps import StepWriter, pointer
 from qgen.emit.support import support_for
 from qgen.emit.symbols import Symbols
@@ -33,7 +34,8 @@ def render_sources(plan: Plan, name: str, model_hash: str, options: Options) -> 
     writer = StepWriter(plan, symbols)
     steps = [writer.write(number, stage) for number, stage in enumerate(plan.stages)]
     states = [_state(plan, symbols, number, state) for number, state in enumerate(program.states)]
-    routines, tables = symbols.functions, symbols.tables
+    table_bytes = sum(aligned(table.values.nbytes) for table in symbols.tables)
+    selftest = make_selftest(plan, symbols)  # its tables cost nothing unless it is called
     kernels = [kernel for stage in plan.stages for kernel in stage.kernels.values()]
     types = {"int8", "int32", *(v.format.dtype for v in program.values), *(kernel.scratch_type for kernel in kernels)}
     context = {
@@ -50,8 +52,9 @@ def render_sources(plan: Plan, name: str, model_hash: str, options: Options) -> 
         "pointer": pointer,
         "steps": steps,
         "states": states,
-        "routines": routines,
-        "tables": tables,
+        "selftest": selftest,
+        "functions": symbols.functions,
+        "tables": symbols.tables,
     }
     code = lay_out(render("model/model.c.j2", **context))
     support = support_for(code + render("model/internal.h.j2", support=(), uses_string_h=False, **context))
@@ -68,7 +71,7 @@ def render_sources(plan: Plan, name: str, model_hash: str, options: Options) -> 
     return Sources(
         files,
         [[call.function for call in step.calls] for step in steps],
-        sum(aligned(table.values.nbytes) for table in tables),
+        table_bytes,
         _API_CODE_BYTES + library_bytes + _CALL_CODE_BYTES * len(calls) + sum(code_bytes.values()),
     )
 

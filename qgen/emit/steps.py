@@ -81,7 +81,7 @@ class StepWriter:
         for origin in step.origins:
             notes = "; ".join(dict.fromkeys(self._notes.get(origin, ())))
             comments.append(f"from '{origin}'" + (f": {notes}" if notes else ""))
-        return CallText(comments, self._symbols.function(kernel, inputs, output), arguments)
+        return CallText(comments, self._symbols.function(kernel, inputs, output, number), arguments)
 
     def _turns(self, number: int, stage: Stage, calls: list[CallText]) -> Turns:
         cases = {step: case for case, step in enumerate(stage.steps, _FIRST_STEP_CASE)}

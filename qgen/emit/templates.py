@@ -25,6 +25,6 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     filters = (c_text.c_type, c_text.comment, c_text.initializer, c_text.literal, c_text.plus, c_text.times)
-    environment.filters.update({function.__name__: function for function in filters}, shape=shape_text)
+    environment.filters.update({function.__name__: function for function in filters}, shape=shape_text, tuple=tuple)
     environment.globals["zip"] = zip
     return environment

@@ -10,6 +10,7 @@ from qgen.ir.window import Sweep
 
 ARENA_ALIGNMENT = 4
 _FRAME_BYTES = 80  # of a function that calls kernels: saved registers, and arguments on the stack
+_RUN_FRAME_BYTES = 16
 _TURN_CYCLES = 150  # to enter and leave a kernel once more
 
 
@@ -169,7 +170,7 @@ class Plan:
     def stack_bytes(self) -> int:
         """A bound, for optimized builds."""
         needs = (
-            _FRAME_BYTES * (1 + (len(stage.actions) > 1)) + kernel.stack_bytes
+            _RUN_FRAME_BYTES + _FRAME_BYTES * (1 + (len(stage.actions) > 1)) + kernel.stack_bytes
             for stage in self.stages
             for kernel in stage.kernels.values()
         )

@@ -21,12 +21,12 @@ _RAM_FOR_A_PERCENT = {"speed": 1.0, "balanced": 0.05, "size": 0.05, "ram": 0.0}
 _SIZES_TRIED = 8
 
 
-def make_plan(program: Program, options: Options, arena_budget: int = 0, stream_input: bool = False) -> Plan:
+def make_plan(program: Program, options: Options, arena_budget: int = 0) -> Plan:
     """With an `arena_budget`, the fastest plan within it, or else the smallest that there is."""
     target, goal = options.target, options.optimize
     kernels = choose_kernels(program, target, goal)
     fuse_all = goal == "ram" or arena_budget > 0
-    stream = input_stream(program) if stream_input else None
+    stream = input_stream(program) if options.stream_input else None
     tasks = [task_for(program, step, target, goal) for step in program.steps] if fuse_all or stream else []
     accumulators = {number: kernel for number, task in enumerate(tasks) if (kernel := accumulating_kernel(task))}
 

@@ -13,15 +13,18 @@ def show_summary(manifest: _Json) -> None:
     line(f"{manifest['name']}: {options['target']}, optimized for {options['optimize']}", "bold")
     code = f"{sizes['weight_bytes']:,} of constants, and code estimated at {sizes['code_bytes_estimate']:,}"
     ram = "{arena_bytes:,} bytes of arena (lower bound {arena_lower_bound:,}), and at most {stack_bytes:,} of stack"
+    flash = f"about {sizes['flash_bytes_estimate']:,} bytes: {code}"
+    if manifest.get("flash_bytes_measured"):
+        flash = f"{manifest['flash_bytes_measured']:,} bytes, measured with gcc -O2"
     facts(
         [
             ("Layers", f"{sizes['layers']}, with {sizes['macs']:,} MACs"),
-            ("Flash", f"about {sizes['flash_bytes_estimate']:,} bytes: {code}"),
+            ("Flash", flash),
             ("RAM", ram.format(**sizes)),
             *(("Input", _port(port)) for port in manifest["inputs"]),
             *(("Output", _port(port)) for port in manifest["outputs"]),
             *(("Note", note["text"]) for note in manifest["notes"] if note["topic"] == "summary"),
-            ("Files", " ".join(manifest["files"])),
+            ("Files", " ".join(manifest["files"] + manifest["package_files"])),
         ]
     )
 

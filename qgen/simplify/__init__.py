@@ -6,8 +6,8 @@ from qgen.simplify.padding import fold_padding
 from qgen.simplify.unread_channels import drop_unread_channels
 
 
-def simplify(program: Program) -> Program:
-    for step in (fold_padding, fold_constant_channels, drop_unread_channels):
+def simplify(program: Program, keep_dead_channels: bool = False) -> Program:
+    for step in (fold_padding,) if keep_dead_channels else (fold_padding, fold_constant_channels, drop_unread_channels):
         program = step(program)
         program.check()
     return program

@@ -125,7 +125,9 @@ def float_entry(key, kind, scale):
 def test_an_fp8_entry_names_a_range(tmp_path):
     record = write_record(tmp_path, *(float_entry(key, "FLOAT8_E4M3FN", 2**-6) for key in ("first", "second")))
     model = check(TwoLayers(), tmp_path, record=record, min_sqnr=28, build=None)
-    assert [step["inputs"][0]["scale"] for step in model.manifest["steps"]] == pytest.approx([14 / 255, 7 / 255], rel=0.01)
+    assert [step["inputs"][0]["scale"] for step in model.manifest["steps"]] == pytest.approx(
+        [14 / 255, 7 / 255], rel=0.01
+    )
     assert any(note["topic"] == "summary" and "FP8" in note["text"] for note in model.manifest["notes"])
 
 

@@ -1,0 +1,68 @@
+"""qgen.toml. Its keys are the flags of `qgen generate`, and go through the same parser."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from qgen.errors import QgenError, nearest
+from qgen.files import open_text
+
+_ONLY_FLAGS = ("check", "config", "json", "help")
+
+
+def read_project(path: Path, command: click.Command) -> dict[str, dict[str, Any]]:
+    """For each model, the command's arguments. Keys outside `[models.NAME]` hold for every model."""
+    with open_text(path) as file:
+        try:
+            shared = tomllib.loads(file.read())
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise QgenError(f"{path}: {error}. Correct the TOML.") from None
+    models = shared.pop("models", None)
+    _check_keys(path, shared, [*_options(command), "models"], "")
+    if not isinstance(models, dict) or not models or not all(isinstance(table, dict) for table in models.values()):
+        raise QgenError(f"{path} lists no model. Add a table [models.NAME] with the keys `model` and `output`.")
+
+    project = {}
+    for name, table in models.items():
+        where = f" in [models.{name}]"
+        _check_keys(path, table, [*_options(command), "model"], where)
+        settings = {key.replace("_", "-"): value for key, value in (*shared.items(), *table.items())}
+        if not isinstance(model := settings.pop("model", None), str) or "output" not in settings:
+            raise QgenError(f"{path}: [models.{name}] needs the keys `model` and `output`, each with a path.")
+        try:
+            words = [*_words({"name": name} | settings, command, path.parent), "--", str(path.parent / model)]
+            project[name] = command.make_context(command.name, words).params
+        except click.UsageError as error:
+            raise QgenError(f"{path}{where}: {error.format_message()}") from None
+    return project
+
+
+def _options(command: click.Command) -> dict[str, click.Option]:
+    options = {max(option.opts, key=len)[2:]: option for option in command.params if isinstance(option, click.Option)}
+    return {key: option for key, option in options.items() if key not in _ONLY_FLAGS}
+
+
+def _check_keys(path: Path, table: Mapping[str, object], known: list[str], where: str) -> None:
+    for key in table:
+        if key.replace("_", "-") not in known:
+            raise QgenError(f"{path}: there is no key {key!r}{where}{nearest(key, known)}.")
+
+
+def _words(settings: Mapping[str, object], command: click.Command, folder: Path) -> Iterator[str]:
+    for key, value in settings.items():
+        option = _options(command)[key]
+        if option.is_flag != isinstance(value, bool):
+            raise click.UsageError(
+                f"`{key}` takes {'true or false' if option.is_flag else 'a value, not true or false'}."
+            )
+        if isinstance(value, dict):
+            value = [f"{name}={item}" for name, item in value.items()]
+        if option.is_flag:
+            yield from [f"--{key}"] if value else []
+        elif isinstance(value, list):
+            yield from (f"--{key}={item}" for item in (value if option.multiple else [",".join(map(str, value))]))
+        else:
+            yield f"--{key}={folder / str(value) if isinstance(option.type, click.Path) else value}"

@@ -1,0 +1,18 @@
+"""The files that make a generated folder a library of some ecosystem. The C stays where it is."""
+
+from qgen.emit.templates import render
+from qgen.resources import resource
+from qgen.version import __version__
+
+
+def render_package(package: str | None, name: str) -> dict[str, str]:
+    """templates/packages/PACKAGE mirrors the files, with NAME in a path for the model's name."""
+    if package is None:
+        return {}
+    root = resource("templates") / "packages" / package
+    paths = sorted(file.relative_to(root).as_posix() for file in root.rglob("*.j2"))
+    context = {"name": name, "NAME": name.upper(), "version": __version__}
+    return {
+        path.removesuffix(".j2").replace("NAME", name): render(f"packages/{package}/{path}", **context)
+        for path in paths
+    }

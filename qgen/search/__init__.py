@@ -1,0 +1,1 @@
+"""Compiling again and again, toward a budget."""
