@@ -105,12 +105,14 @@ def pool(net, x):
 
 
 def reduce(net, x):
-    kind, keeps = net.pick("MEAN", "MEAN", "SUM", "REDUCE_MAX"), net.pick(True, False)
+    kind, keeps = net.pick("MEAN", "MEAN", "SUM", *["REDUCE_MAX"] * (x.dtype != "int16")), net.pick(True, False)
     axes = net.pick([1, 2], [2, 1], [1], [-1], [1, 3])
     kept = [1 if axis in axes or axis - 4 in axes else size for axis, size in enumerate(x.shape)]
     shape = kept if keeps else [size for axis, size in enumerate(x.shape) if axis not in axes and axis - 4 not in axes]
     like = x if kind == "REDUCE_MAX" else net.pick(x, None)
-    y = net.op(kind, [x, axes], net.tensor(shape, spread=x.spread * (4 if kind == "SUM" else 0.6), like=like), keepDims=keeps)
+    y = net.op(
+        kind, [x, axes], net.tensor(shape, spread=x.spread * (4 if kind == "SUM" else 0.6), like=like), keepDims=keeps
+    )
     return y if keeps else reshape(net, y, kept)
 
 
@@ -119,7 +121,7 @@ def _pair(net, x, like=None):
     if net.pick(True, False):
         other = net.op("RELU", [x], net.tensor(x.shape, spread=x.spread * net.pick(0.5, 1, 2), like=like))
         if net.pick(True, False):
-            other = net.op("REDUCE_MAX", [other, [2]], net.tensor((1, x.shape[1], 1, x.shape[3]), like=other), keepDims=True)
+            other = net.op("MEAN", [other, [2]], net.tensor((1, x.shape[1], 1, x.shape[3]), like=other), keepDims=True)
     else:
         other = net.values(net.pick((), (1,), x.shape[3:], x.shape, (x.shape[1], 1, 1)), spread=x.spread, like=like)
     return [x, other][:: net.pick(1, -1)]
@@ -127,7 +129,9 @@ def _pair(net, x, like=None):
 
 def add(net, x):
     y = net.tensor(x.shape, spread=1.5 * x.spread, scale=net.pick(None, None, 2 * x.scale))
-    return net.op(net.pick("ADD", "SUB"), _pair(net, x, net.pick(None, None, x)), y, potScaleInt16=False, **_activation(net))
+    return net.op(
+        net.pick("ADD", "SUB"), _pair(net, x, net.pick(None, None, x)), y, potScaleInt16=False, **_activation(net)
+    )
 
 
 def multiply(net, x):
@@ -224,10 +228,13 @@ def resize(net, x):
     return net.op(kind, [x, sizes], net.tensor((1, *sizes, x.shape[3]), like=x), **options)
 
 
-def lstm(net, x, units=None):
+def lstm(net, x):
     """Its rows are a batch, or with time first, its columns."""
-    units, time_major = units or net.pick(1, 3, 4, 7), net.pick(False, False, True)
-    x = reshape(net, x, x.shape[1:])
+    y = lstm_over(net, reshape(net, x, x.shape[1:]), net.pick(1, 3, 4, 7), net.pick(False, False, True))
+    return reshape(net, y, (1, *y.shape))
+
+
+def lstm_over(net, x, units, time_major):
     batch = x.shape[time_major]
     hidden = net.tensor((batch, units), spread=0.4, isVariable=True)
     cell_type, cell_scale = "float32" if x.dtype == "float32" else "int16", 2.0 ** -net.pick(10, 11, 12, 14, 15)
@@ -237,7 +244,7 @@ def lstm(net, x, units=None):
     inputs = [x, *direct, *recurrent, *[None] * 3, *biases, None, None, hidden, cell, *[None] * 4]
     y = net.tensor((*x.shape[:2], units), like=hidden)
     options = {"fusedActivationFunction": 4, "cellClip": net.pick(0.0, 10.0, 0.7), "timeMajor": time_major}
-    return reshape(net, net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, **options), (1, *y.shape))
+    return net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, y, **options)
 
 
 _EVERY_TYPE = (

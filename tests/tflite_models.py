@@ -198,7 +198,9 @@ def check(net, folder, *outputs, build=None, samples=None, stream=False, **optio
     assert [(port.format.dtype, port.shape) for port in program.outputs] == [(y.dtype, y.shape) for y in expected[0]]
     runs = [[outputs_of(program, trace) for trace in reference_traces(program, samples, stream)]]
     runs += [run_c(model.folder, build, "raw", samples, stream)] if build else []
-    for (engine, got), (place, port) in itertools.product(zip(("numpy", "C"), runs, strict=False), enumerate(program.outputs)):
+    for (engine, got), (place, port) in itertools.product(
+        zip(("numpy", "C"), runs, strict=False), enumerate(program.outputs)
+    ):
         ours, theirs = ([sample[place].ravel() for sample in results] for results in (got, expected))
         np.testing.assert_array_equal(ours, theirs, f"{engine}: output {port.name}, from {_writer(net, port.name)}")
     return model

@@ -20,7 +20,7 @@ ABSENT = -1  # in place of an optional input
 FLOAT_TYPES = ("float32", "float16", "float64")
 CODE_TYPES = ("int8", "uint8", "int16")
 NUMPY_TYPES = (*FLOAT_TYPES, *CODE_TYPES, "int32", "int64", "bool")
-_SCALES = (2.0**-62, 2.0**60)  # a product of two stays normal in float32
+_SCALES = (2.0**-100, 2.0**60)
 
 _Item = TypeVar("_Item")
 

@@ -8,7 +8,6 @@ from qgen.frontend.model import UnsupportedError
 from qgen.frontend.tflite.node import SourceNode
 from qgen.ir.types import Array
 from qgen.numerics.weights import Weights
-from qgen.ops.tflite.layers import Scaling
 
 _LARGEST_BIAS = 1 << 46  # TFLite's sums for int16 have 48 bits
 
@@ -52,7 +51,9 @@ def read_weights(
     )
 
 
-def read_scaling(node: SourceNode, in_float32: bool, input_slot: int = 0, bias_slot: int = 2) -> Scaling:
+def has_wide_sum(node: SourceNode, input_slot: int = 0, bias_slot: int = 2) -> bool:
+    if not node.is_quantized:
+        return False
     node.require_types("int8", "int16", slots=(input_slot,))
     has_narrow_bias = node.has(bias_slot) and node.source(bias_slot).dtype == "int32"
-    return Scaling(in_float32, wide_sum=node.format(input_slot).dtype == "int16" and not has_narrow_bias)
+    return node.format(input_slot).dtype == "int16" and not has_narrow_bias

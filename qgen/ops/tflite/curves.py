@@ -9,7 +9,6 @@ from typing import TypeAlias
 import numpy as np
 
 from qgen.ir.types import Array, Format
-from qgen.numerics.rescale import tflite_multiplier
 from qgen.numerics.rounding import multiply_twice_rounded, shift_half_away, shift_half_up
 from qgen.ops.tflite import fixed_point
 from qgen.ops.tflite.codes import quantize_half_away
@@ -18,12 +17,6 @@ from qgen.ops.tflite.fixed_point import doubled, exp_of_negative, fixed, one_ove
 Curve: TypeAlias = Callable[[Array, Format, Format], Array]
 
 _WHOLE_BITS = 4
-
-
-def ratio32(above: float, below: float) -> float:
-    """A quotient of scales that TFLite works out in float32."""
-    with np.errstate(over="ignore"):
-        return float(np.float32(above) / np.float32(below))
 
 
 def logistic(distances: Array, source: Format, output: Format) -> Array:
@@ -56,8 +49,8 @@ def hard_swish(distances: Array, source: Format, output: Format) -> Array:
         return np.asarray(np.clip(values << max(times, 0), -32768, 32767))
 
     fine = distances << 7
-    gain, gain_exponent = short_multiplier(ratio32(source.scale / 128, output.scale))
-    slope, slope_exponent = short_multiplier(ratio32(source.scale / 128, 3 / 32768))
+    gain, gain_exponent = short_multiplier(source.scale / 128 / output.scale)
+    slope, slope_exponent = short_multiplier(source.scale / 128 / (3 / 32768))
     ramp = shift_half_up(raised(fine, slope_exponent - 1) * slope, 15)
     ramp = raised(ramp, 1) if slope_exponent > 0 else shift_half_away(ramp, -slope_exponent)
     full = ((ramp + 32768) >> 1) * shift_half_up(fine * gain, 15)
@@ -66,7 +59,7 @@ def hard_swish(distances: Array, source: Format, output: Format) -> Array:
 
 
 def absolute(distances: Array, source: Format, output: Format) -> Array:
-    return scaled(np.abs(distances), ratio32(source.scale, output.scale)) + output.zero_point
+    return scaled(np.abs(distances), source.scale / output.scale) + output.zero_point
 
 
 def reciprocal_root(distances: Array, source: Format, output: Format) -> Array:
@@ -80,9 +73,7 @@ def reciprocal_root(distances: Array, source: Format, output: Format) -> Array:
         estimate = doubled(product(fixed(1.5, 28), estimate) - product(half, cube), 3)
     roots = np.where(distances > 1, product(estimate, fixed(0.5**0.5)), fixed_point.ONE)
     roots = multiply_twice_rounded(np.ones_like(values), roots, np.where(distances > 1, 22 - pairs, 11))
-    multiplier, shift = tflite_multiplier(
-        min(1 / float(np.sqrt(np.float32(source.scale)) * np.float32(output.scale)), 2**30)
-    )
+    multiplier, shift = fixed_point.multiplier_for(1 / (source.scale**0.5 * output.scale))
     codes = multiply_twice_rounded(roots, multiplier, min(shift + 20, 62)) + output.zero_point
     return np.where(distances > 0, codes, output.high)
 
@@ -93,7 +84,7 @@ def through_float(function: Callable[[Array], Array]) -> Curve:
     def curve(distances: Array, source: Format, output: Format) -> Array:
         with np.errstate(all="ignore"):
             values = function(source.dequantize(distances + source.zero_point).astype(np.float64)).astype(np.float32)
-            steps = values * np.float32(ratio32(1, output.scale))
+            steps = values * np.float32(1 / output.scale)
         return quantize_half_away(steps, Format(output.dtype, 1.0, output.zero_point))
 
     return curve

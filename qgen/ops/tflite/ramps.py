@@ -29,7 +29,7 @@ class RescaledRamp(PairStep):
 
 @dataclass(frozen=True, eq=False)
 class MicroPRelu(PairOp):
-    factors: tuple[float, float]  # as in RescaledRamp; each operator works them out in its own precision
+    factors: tuple[float, float]  # as in RescaledRamp
 
     @classmethod
     def with_slope(cls, slope: float, above: float, below: float) -> "MicroPRelu":

@@ -13,7 +13,6 @@ from qgen.ops.elementwise import Affine
 from qgen.ops.functions import Function
 from qgen.ops.tflite import curves
 from qgen.ops.tflite.codes import activation_limits
-from qgen.ops.tflite.curves import ratio32
 from qgen.ops.tflite.ramps import MicroPRelu
 from qgen.ops.tflite.sigmoid import MicroSigmoid16
 
@@ -39,6 +38,7 @@ _REAL: dict[str, Callable[[Array], Array]] = {
 }
 _CURVES = {
     "ABS": curves.absolute,
+    "ELU": curves.through_float(lambda x: np.where(x < 0, np.exp(x).astype(np.float32) - 1, x)),
     "HARD_SWISH": curves.hard_swish,
     "LOGISTIC": curves.logistic,
     "RSQRT": curves.reciprocal_root,
@@ -58,7 +58,7 @@ def clamp(node: SourceNode) -> None:
         factor, codes = 1.0, activation_limits(source, limits)
         name = node.same_codes()
     else:
-        factor, codes = ratio32(source.scale, output.scale), activation_limits(output, limits)
+        factor, codes = source.scale / output.scale, activation_limits(output, limits)
         name = node.tensor()
     node.result(MicroPRelu.with_slope(1, factor, factor), name, clamp=output.real(*codes))
 
@@ -73,7 +73,7 @@ def leaky_relu(node: SourceNode) -> None:
         return
     node.require_types("int8", "int16")
     source, output = node.format().scale, node.output_format().scale
-    node.result(MicroPRelu.with_slope(slope, ratio32(source, output), ratio32(source * slope, output)), node.tensor())
+    node.result(MicroPRelu.with_slope(slope, source / output, source * slope / output), node.tensor())
 
 
 @translates("NEG", limits="float")

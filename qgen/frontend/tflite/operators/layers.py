@@ -3,13 +3,11 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from qgen.frontend.builder import check_activation_shape
 from qgen.frontend.model import UnsupportedError
 from qgen.frontend.tflite.node import SourceNode, translates
 from qgen.frontend.tflite.sliding import read_sliding, read_sweeps
-from qgen.frontend.tflite.weights import read_scaling, read_weights
+from qgen.frontend.tflite.weights import has_wide_sum, read_weights
 from qgen.ir.types import shape_text
 from qgen.numerics.weights import Weights
 from qgen.ops.layers import Conv, Dense
@@ -37,9 +35,8 @@ def depthwise_conv(node: SourceNode) -> None:
 
 
 def _convolution(node: SourceNode, weights: Weights, kernel: tuple[int, int], groups: int) -> None:
-    op = Conv(weights, read_sliding(node, kernel), groups)
-    if node.is_quantized:
-        op = MicroConv(weights, op.sliding, groups, scaling=read_scaling(node, node.source(1).dtype == "uint8"))
+    sliding = read_sliding(node, kernel)
+    op = MicroConv(weights, sliding, groups, wide_sum=True) if has_wide_sum(node) else Conv(weights, sliding, groups)
     node.result(op, node.tensor(), clamp=node.activation())
 
 
@@ -51,10 +48,11 @@ def fully_connected(node: SourceNode) -> None:
     source, shape, depth = node.tensor(), node.shape(), node.shape(1)[1]
     if not node.option("keep_num_dims") and shape != (math.prod(shape) // depth, depth):
         source = node.step(Reshape((math.prod(shape) // depth, depth)), source)
-    op = Dense(weights)
-    if node.is_quantized:
-        op = MicroDense(weights, scaling=read_scaling(node, node.source(1).scales.size == 1))
-    node.result(op, source, clamp=node.activation())
+    node.result(_dense(node, weights), source, clamp=node.activation())
+
+
+def _dense(node: SourceNode, weights: Weights) -> Dense:
+    return MicroDense(weights, wide_sum=True) if has_wide_sum(node) else Dense(weights)
 
 
 @translates("TRANSPOSE_CONV", limits="constant weights and output shape")
@@ -66,9 +64,8 @@ def transpose_conv(node: SourceNode) -> None:
     # The padding follows from the output's size alone, whatever the input's is.
     sweeps = zip(read_sweeps(node, shape[1:3], (height, width)), node.shape(2, rank=4)[1:3], strict=True)
     sliding = Sliding(tuple(replace(sweep, count=count) for sweep, count in sweeps), channels_first=False)
-    op = ConvTranspose(weights, sliding)
-    if node.is_quantized:
-        op = MicroConvTranspose(weights, sliding, scaling=read_scaling(node, False, input_slot=2, bias_slot=3))
+    is_wide = has_wide_sum(node, input_slot=2, bias_slot=3)
+    op = MicroConvTranspose(weights, sliding, wide_sum=True) if is_wide else ConvTranspose(weights, sliding)
     node.result(op, node.tensor(2), clamp=node.activation())
 
 
@@ -88,11 +85,8 @@ def batch_matmul(node: SourceNode) -> None:
         rows, columns = shapes[1][-2:]
         order = (1, 0, 2) if flipped[1] else (2, 0, 1)
         weights = read_weights(node, 1, None, lambda stored: stored.reshape(1, rows, columns).transpose(order))
-        scaling = read_scaling(node, True) if node.is_quantized else None
-        node.result(MicroDense(weights, scaling=scaling) if scaling else Dense(weights), side(0))
-    elif node.is_quantized:
+        node.result(_dense(node, weights), side(0))
+        return
+    if node.is_quantized:
         node.require_types("int8", slots=(0, 1))
-        unit = node.format(0).scale * node.format(1).scale
-        node.result(MatMul(float(np.float32(unit)) / unit), side(0), side(1))  # TFLite has the product in float32
-    else:
-        node.result(MatMul(), side(0), side(1))
+    node.result(MatMul(), side(0), side(1))

@@ -7,7 +7,7 @@ import numpy as np
 
 from qgen.frontend.model import UnsupportedError
 from qgen.frontend.tflite.node import SourceNode, translates
-from qgen.frontend.tflite.weights import read_scaling, read_weights
+from qgen.frontend.tflite.weights import has_wide_sum, read_weights
 from qgen.ir.graph import Carry, Tensor
 from qgen.ir.types import Array, Format
 from qgen.numerics.weights import Weights
@@ -41,15 +41,15 @@ def lstm(node: SourceNode) -> None:
 
 def _quantized(node: SourceNode, source: str) -> str:
     node.require_types("int8", "int16", slots=(0, _HIDDEN))
-    scaling, hidden, cell = read_scaling(node, True, bias_slot=_BIASES), node.format(_HIDDEN), node.format(_CELL)
+    is_wide, hidden, cell = has_wide_sum(node, bias_slot=_BIASES), node.format(_HIDDEN), node.format(_CELL)
     if cell.dtype != "int16" or not -16 < math.log2(cell.scale) < 0:
         raise UnsupportedError(f"its cell state is {cell}, where int16 with a scale from 2^-15 to 2^-1 is supported")
     clip = node.option("cell_clip")
     most = int(min(clip / cell.scale, cell.high)) if clip > 0 else None
-    recurrent = MicroDense(_all_gates(node, _RECURRENT_WEIGHTS, None, _HIDDEN), scaling=scaling)
+    recurrent = MicroDense(_all_gates(node, _RECURRENT_WEIGHTS, None, _HIDDEN), wide_sum=is_wide)
     op = MicroLstm(recurrent, hidden, cell.scale, (cell.low, cell.high) if most is None else (-most, most))
     gates = node.step(
-        MicroDense(_all_gates(node, _INPUT_WEIGHTS, _BIASES, 0), scaling=scaling), source, format=GATE_FORMAT
+        MicroDense(_all_gates(node, _INPUT_WEIGHTS, _BIASES, 0), wide_sum=is_wide), source, format=GATE_FORMAT
     )
 
     (batch, steps, _), units = node.scope.shape(source), recurrent.input_channels

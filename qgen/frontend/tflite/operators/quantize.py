@@ -38,7 +38,11 @@ def from_float(node: SourceNode, name: str, to: Format) -> Op:
     """The operator that rounds a float tensor to `to`. An input or a variable is held in that format from the start."""
     scope, root = node.scope, name
     while scope.format(root) is None and (producer := scope.producers.get(root)):
-        if not producer.op.keeps_format or len(producer.inputs) != 1 or (isinstance(producer.op, Pad) and producer.op.value):
+        if (
+            not producer.op.keeps_format
+            or len(producer.inputs) != 1
+            or (isinstance(producer.op, Pad) and producer.op.value)
+        ):
             return Reshape(scope.shape(name))  # float arithmetic, which writes the format that its reader asks for
         root = producer.inputs[0]
     source = scope.format(root)
