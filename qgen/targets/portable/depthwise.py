@@ -59,7 +59,7 @@ def _slide(sweep: Sweep) -> tuple[Turn, list[Turn]]:
 def depthwise_kernels(task: Task[Convolve], core: Core, finish: Finish) -> Iterator[Kernel]:
     """`finish` has the bias for inputs less `subtracted_zero`."""
     op, rows, columns = task.op, task.op.window.rows, task.op.window.columns
-    if not (rows.inside().any(axis=1).all() and columns.inside().any()):
+    if op.groups != op.input_channels or not (rows.inside().any(axis=1).all() and columns.inside().any()):
         return
     opening, turns = _slide(columns)
     heights = sorted(set(rows.inside().sum(axis=1).tolist()), reverse=True)

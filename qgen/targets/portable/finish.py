@@ -1,8 +1,8 @@
 """How a 32-bit sum becomes an output code on a core without SIMD. It goes with macros/finish.j2."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -32,8 +32,11 @@ class Finish:
 
     def __repr__(self) -> str:
         """Only what shows in the C, since the planner tells by this which layers share code."""
-        limits = (self.output.dtype, self.rescale.low, self.rescale.high)
+        limits = (self.output.dtype, self.rescale.low, self.rescale.high, self.rescale.rounding == "half_even")
         return repr((self.form, self.position, limits, list(self.constants), self.columns))
+
+    def with_bias(self, bias: Array) -> Self:
+        return replace(self, constants={**self.constants, "bias": bias})
 
     @property
     def columns(self) -> list[str]:
@@ -50,22 +53,23 @@ class Finish:
         return Table("constants", values, f"[channel][{', '.join(self.columns)}]")
 
 
-def fit_finish(core: Core, rescale: Rescale, bias: Array, sum_bounds: Array, output: Format) -> Finish:
+def fit_finish(core: Core, rescale: Rescale, sum_bounds: Array, output: Format, bias: Array | None = None) -> Finish:
     """The cheapest form that is exact for every sum within the bounds, which include the bias."""
-    constants = {"bias": bias}
+    constants = {} if bias is None else {"bias": bias}
     from_table = not core.has_long_multiply
     if from_table and output.itemsize == 1 and (cut := _short_products(rescale, sum_bounds)):
         bits, pieces = cut
         cycles = 3 + len(pieces) * (1 + core.load)
         return Finish("short_products", rescale, output, constants | pieces, cycles, 56, bits, from_table)
-    if form := high_word_form(rescale, sum_bounds):
+    to_even = rescale.rounding == "half_even"  # that is half up, and a correction of the ties
+    if form := high_word_form(replace(rescale, rounding="half_up") if to_even else rescale, sum_bounds):
         constants |= {"multiplier": form.multiplier, "addend": form.addend, "shift": form.shift}
         if form.negative_step.any():
             constants["negative_step"] = form.negative_step
-        cycles = core.high_word + 7 + 3 * bool(form.negative_step.any())
+        cycles = core.high_word + 7 + 3 * bool(form.negative_step.any()) + 2 * to_even
         return Finish("high_word", rescale, output, constants, cycles, 40 + 40 * from_table, form.pre_shift, from_table)
     constants |= {"multiplier": rescale.multiplier, "shift": rescale.shift}
-    constants["zero_point"] = np.full_like(bias, rescale.zero_point)
+    constants["zero_point"] = np.full_like(rescale.shift, rescale.zero_point)
     return Finish("long", rescale, output, constants, core.long_rescale, 160)
 
 

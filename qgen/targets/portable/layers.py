@@ -8,30 +8,40 @@ from qgen.ir.plan import Kernel
 from qgen.numerics.rounding import INT32_MAX
 from qgen.ops.layers import Convolve
 from qgen.targets.offers import Task, offers
+from qgen.targets.parts import magnitude
 from qgen.targets.portable.convolve import plain_kernel, subtracted_zero
 from qgen.targets.portable.core import PLAIN_C, Core
 from qgen.targets.portable.dense import dense_kernels
 from qgen.targets.portable.depthwise import depthwise_kernels
 from qgen.targets.portable.finish import fit_finish
+from qgen.targets.portable.tiles import tile_kernel
 from qgen.targets.portable.triples import triple_kernels
 
+# Weighed against its bytes, a slow kernel would win every small layer, and small models are all small layers.
+_SLOWEST_WORTH_OFFERING = {"speed": 1.25, "balanced": 1.25, "ram": 4.0, "size": 4.0}
 
-def layer_kernels(task: Task[Convolve], core: Core) -> Iterator[Kernel]:
-    yield plain_kernel(task, core)
+
+def layer_kernels(task: Task[Convolve], core: Core) -> list[Kernel]:
+    kernels = [plain_kernel(task, core), *_with_32_bit_sums(task, core)]
+    most_cycles = min(kernel.cycles for kernel in kernels) * _SLOWEST_WORTH_OFFERING[task.goal]
+    return [kernel for kernel in kernels if kernel.cycles <= most_cycles]
+
+
+def _with_32_bit_sums(task: Task[Convolve], core: Core) -> Iterator[Kernel]:
     op, output = task.op, task.output.format
-    if task.inputs[0].format.dtype != "int8" or op.weights.dtype != np.int8:
+    reach, zero = magnitude(task.inputs[0]), subtracted_zero(op)
+    if op.sum_bounds(reach + 2 * abs(zero)).max() > INT32_MAX:
         return
-    bounds = op.sum_bounds(128)
-    if bounds.max() <= INT32_MAX:
-        finish = fit_finish(core, op.rescale, op.bias, bounds, output)
+    bounds = op.sum_bounds(reach)
+    finish = fit_finish(core, op.rescale, bounds, output, op.bias)
+    centred = finish.with_bias(op.bias + zero * op.weights.sum(axis=(1, 2), dtype=np.int64))
+    yield tile_kernel(task, core, centred)
+    if task.inputs[0].format.dtype == "int8" and op.weights.dtype == np.int8:
         yield from triple_kernels(task, core, finish)
         yield from dense_kernels(task, core, finish)
-    zero = subtracted_zero(op)
-    if op.groups == op.input_channels and op.sum_bounds(128 + 2 * abs(zero)).max() <= INT32_MAX:
-        bias = op.bias + zero * op.weights.sum(axis=(1, 2), dtype=np.int64)
-        yield from depthwise_kernels(task, core, fit_finish(core, op.rescale, bias, bounds, output))
+        yield from depthwise_kernels(task, core, centred)
 
 
 @offers(Convolve)
-def layers(task: Task[Convolve]) -> Iterator[Kernel]:
+def layers(task: Task[Convolve]) -> list[Kernel]:
     return layer_kernels(task, PLAIN_C)

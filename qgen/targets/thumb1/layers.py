@@ -1,7 +1,5 @@
 """The portable layers, with their inner loops in 16-bit Thumb assembly."""
 
-from collections.abc import Iterator
-
 from qgen.ir.plan import Kernel
 from qgen.ops.layers import Convolve
 from qgen.targets.offers import Task, offers
@@ -23,5 +21,5 @@ CORTEX_M0PLUS = Core(
 
 
 @offers(Convolve)
-def layers(task: Task[Convolve]) -> Iterator[Kernel]:
+def layers(task: Task[Convolve]) -> list[Kernel]:
     return layer_kernels(task, CORTEX_M0PLUS)

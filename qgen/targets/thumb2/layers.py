@@ -1,7 +1,5 @@
 """The portable layers, with their inner loops in Thumb-2 assembly."""
 
-from collections.abc import Iterator
-
 from qgen.ir.plan import Kernel
 from qgen.ops.layers import Convolve
 from qgen.targets.offers import Task, offers
@@ -25,5 +23,5 @@ CORTEX_M3 = Core(
 
 
 @offers(Convolve)
-def layers(task: Task[Convolve]) -> Iterator[Kernel]:
+def layers(task: Task[Convolve]) -> list[Kernel]:
     return layer_kernels(task, CORTEX_M3)
