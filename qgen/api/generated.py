@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from qgen.api.checks import exactness_check, threshold_checks
 from qgen.data import DataOptions, DataSource, Samples, read_labels, read_samples
 from qgen.emit.folder import Folder, read_folder
 from qgen.emit.manifest import Json
 from qgen.errors import CheckFailedError, QgenError
 from qgen.harness.bench import bench
+from qgen.harness.clipping import watching_range
 from qgen.harness.driver import Build, core_for
 from qgen.harness.fidelity import fidelities
 from qgen.harness.run import run_samples
@@ -44,7 +46,10 @@ class GeneratedModel:
     ) -> Array | dict[str, Array]:
         """The output for each sample; with several outputs, each by its name."""
         check_choice("engine", engine, ("c", "numpy"))
-        outputs = run_samples(self.folder, self._read(data, data_options), engine, raw, stream)
+        samples = self.read(data, data_options)
+        outputs = run_samples(
+            self.folder, watching_range(self.folder.program, samples, samples.name), engine, raw, stream
+        )
         return next(iter(outputs.values())) if len(outputs) == 1 else outputs
 
     def verify(
@@ -53,6 +58,8 @@ class GeneratedModel:
         *,
         labels: str | os.PathLike[str] | Array | None = None,
         model: str | os.PathLike[str] | None = None,
+        min_sqnr: float | None = None,
+        min_accuracy: float | None = None,
         on: str = "host",
         core: str | None = None,
         cc: str | None = None,
@@ -60,7 +67,7 @@ class GeneratedModel:
         stream: bool = False,
         data_options: DataOptions | None = None,
     ) -> Json:
-        """Compare the compiled C with the numpy reference. A difference raises `CheckFailedError`."""
+        """Compare the compiled C with the numpy reference. A difference or a missed minimum raises `CheckFailedError`."""
         from qgen.harness import oracle  # it loads onnx, which `run` does without
 
         check_choice("on", on, ("host", "qemu"))
@@ -70,11 +77,18 @@ class GeneratedModel:
             raise QgenError("--model and --labels need samples to compare on. Give them with --data.")
         if core is not None and on == "host":
             raise QgenError("--core chooses an emulated core. Add --on qemu.")
-        samples = None if data is None else self._read(data, data_options)
+        samples = None if data is None else self.read(data, data_options)
         truth = None if samples is None else samples.labels if labels is None else read_labels(labels, len(samples))
 
         build = Build((core or core_for(self.folder)) if on == "qemu" else None, cc, tuple(cflags))
-        verdict = verify_c(self.folder, build, samples or (), stream)
+        watched = watching_range(self.folder.program, samples, samples.name) if samples else ()
+        verdict = verify_c(self.folder, build, watched, stream)
+        figures, checks = [], [exactness_check(verdict, build.core or "host")]
+        if verdict.mismatch is None:
+            if samples is not None and (model is not None or truth is not None):
+                source = None if model is None else list(oracle.source_outputs(self.folder, Path(model), samples))
+                figures = fidelities(self.folder.program.outputs, verdict.outputs, source, truth)
+            checks += threshold_checks(figures, min_sqnr, min_accuracy)
         report: Json = {
             "name": self.folder.name,
             "on": build.core or "host",
@@ -82,18 +96,17 @@ class GeneratedModel:
             "samples": len(verdict.outputs),
             "made_inputs": verdict.made_inputs,
             "mismatch": verdict.mismatch and asdict(verdict.mismatch),
-            "outputs": [],
+            "outputs": [asdict(figure) for figure in figures],
+            "checks": checks,
         }
-        if verdict.mismatch:
-            raise CheckFailedError(f"{self.folder.path}: {verdict.mismatch}.", report)
-        if samples is not None and (model is not None or truth is not None):
-            source = None if model is None else list(oracle.source_outputs(self.folder, Path(model), samples))
-            report["outputs"] = [*map(asdict, fidelities(self.folder.program.outputs, verdict.outputs, source, truth))]
+        if failures := [check["detail"] for check in checks if not check["passed"]]:
+            raise CheckFailedError(f"{self.folder.path}: {'; '.join(failures)}.", report)
         return report
 
     def bench(self, *, core: str | None = None, cc: str | None = None, cflags: Sequence[str] = ("-O2",)) -> Json:
         """Count instructions, flash, RAM and stack on an emulated core."""
         return bench(self.folder, Build(core or core_for(self.folder), cc, tuple(cflags)))
 
-    def _read(self, data: DataSource, options: DataOptions | None) -> Samples:
+    def read(self, data: DataSource, options: DataOptions | None = None) -> Samples:
+        """Samples for this model's inputs."""
         return read_samples(data, self.folder.input_specs, options or DataOptions())

@@ -2,7 +2,7 @@
 
 import click
 
-from qgen.cli import bench, calibrate, config, generate, inspect, run, verify
+from qgen.cli import bench, calibrate, config, diff, generate, inspect, report, run, verify
 from qgen.version import __version__
 
 
@@ -15,5 +15,5 @@ def main() -> None:
     """
 
 
-for module in (generate, calibrate, run, verify, bench, inspect, config):
+for module in (generate, calibrate, run, verify, bench, inspect, report, diff, config):
     main.add_command(module.command)

@@ -5,6 +5,8 @@ import click
 
 from qgen.cli.outcome import Outcome, reported
 from qgen.cli.shared_options import PATH, build_options, data_flags, gather_data_options, stream_option
+from qgen.errors import QgenError
+from qgen.files import write_file
 
 
 @click.command("verify")
@@ -12,14 +14,26 @@ from qgen.cli.shared_options import PATH, build_options, data_flags, gather_data
 @click.option("--data", type=PATH, help="Samples to check, beside random and extreme inputs.")
 @click.option("--labels", type=PATH, help="Their classes, to give the accuracy.")
 @click.option("--model", type=PATH, help="The source model, to give the error against it.")
+@click.option("--min-sqnr", type=float, metavar="DB", help="Exit 1 if an output is further from --model than this.")
+@click.option("--min-accuracy", type=click.FloatRange(0, 1), help="Exit 1 if a smaller share of the labels is right.")
+@click.option("--junit", type=PATH, help="Write the checks to this file as JUnit XML.")
 @click.option("--on", type=click.Choice(["host", "qemu"]), default="host", show_default=True)
 @build_options
 @stream_option
 @data_flags
 @reported
-def command(folder: Path, **arguments: Any) -> Outcome:
+def command(folder: Path, junit: Path | None, **arguments: Any) -> Outcome:
     """Compile the C and compare it with the numpy reference."""
     from qgen.api.generated import load
+    from qgen.report.junit import junit_xml
     from qgen.report.terminal import show_verification
 
-    return load(folder).verify(**gather_data_options(arguments)), show_verification
+    try:
+        report = load(folder).verify(**gather_data_options(arguments))
+    except QgenError as error:
+        if junit:
+            write_file(junit, junit_xml(error.report, str(error)))
+        raise
+    if junit:
+        write_file(junit, junit_xml(report))
+    return report, show_verification

@@ -9,6 +9,9 @@ from qgen.harness.driver import Build, Sample, run_c
 from qgen.ir.program import Program
 from qgen.ir.types import Array
 
+_BATCH_BYTES = 32 << 20
+_ARRAY_OVERHEAD = 200
+
 
 def to_codes(program: Program, sample: Sample) -> Sample:
     """Real values are quantized; data of an input's own integer type is taken as it is."""
@@ -29,12 +32,24 @@ def outputs_of(program: Program, trace: dict[str, Array]) -> Sample:
     return tuple(trace[port.value] for port in program.outputs)
 
 
+def in_batches(samples: Iterable[Sample], stream: bool) -> Iterator[list[Sample]]:
+    """So that memory does not grow with their number. A stream is one batch, as state does not outlast a program."""
+    batch: list[Sample] = []
+    for sample in samples:
+        batch.append(sample)
+        if not stream and len(batch) * sum(array.nbytes + _ARRAY_OVERHEAD for array in sample) >= _BATCH_BYTES:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
 def run_samples(folder: Folder, samples: Iterable[Sample], engine: str, raw: bool, stream: bool) -> dict[str, Array]:
     """Each output by name. The first axis is the sample, and takes the place of a batch axis of 1."""
     program = folder.program
     codes = (to_codes(program, sample) for sample in samples)
     if engine == "c":
-        results = run_c(folder, Build(), "raw", codes, stream)
+        results = [row for batch in in_batches(codes, stream) for row in run_c(folder, Build(), "raw", batch, stream)]
     else:
         results = [outputs_of(program, trace) for trace in reference_traces(program, codes, stream)]
     outputs = {}

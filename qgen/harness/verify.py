@@ -7,8 +7,9 @@ import numpy as np
 
 from qgen.emit.folder import Folder
 from qgen.harness.driver import Build, Sample, run_c
-from qgen.harness.run import outputs_of, reference_traces, to_codes, to_reals
+from qgen.harness.run import in_batches, outputs_of, reference_traces, to_codes, to_reals
 from qgen.harness.stimuli import code_stimuli, real_stimuli
+from qgen.progress import tracked
 
 
 @dataclass(frozen=True)
@@ -41,32 +42,47 @@ def verify_c(folder: Folder, build: Build, samples: Iterable[Sample] = (), strea
     """Checks the build that ships on every input, every step on the made inputs, and NAME_run_float."""
     program = folder.program
     made, reals = code_stimuli(program), real_stimuli(program)
-    given = [to_codes(program, sample) for sample in samples]
-    inputs = given + made
-    labels = [f"sample {n}" for n in range(len(given))] + [f"made input {n}" for n in range(len(made))]
-    ports = [(f"output {port.name!r}", None, ()) for port in program.outputs]
-
-    outputs = run_c(folder, build, "raw", inputs, stream)
-    expected = (outputs_of(program, trace) for trace in reference_traces(program, inputs, stream))
-    mismatch = _first_difference(outputs, expected, labels, ports)
+    outputs: list[Sample] = []
+    for batch in in_batches((to_codes(program, sample) for sample in samples), stream):
+        labels = [f"sample {len(outputs) + n}" for n in range(len(batch))]
+        results, mismatch = _check_outputs(folder, build, batch, labels, stream)
+        outputs += [to_reals(program, codes) for codes in results]
+        if mismatch:
+            return Verdict(0, mismatch, outputs)
 
     # Later layers can hide a wrong one, so the steps are compared even if the outputs agree.
-    if mismatch is None:
-        traced = slice(len(given), None)
-    else:
-        failed = labels.index(mismatch.sample)
-        traced = slice(0 if stream else failed, failed + 1)
-    mismatch = _first_wrong_step(folder, build, inputs[traced], labels[traced], stream) or mismatch
+    labels = [f"made input {n}" for n in range(len(made))]
+    mismatch = (
+        _first_wrong_step(folder, build, made, labels, stream)
+        or _check_outputs(folder, build, made, labels, stream)[1]
+        or _check_run_float(folder, build, reals, stream)
+    )
+    return Verdict(len(made) + len(reals), mismatch, outputs)
 
-    if mismatch is None:
-        traces = reference_traces(program, (to_codes(program, sample) for sample in reals), stream)
-        mismatch = _first_difference(
-            run_c(folder, build, "real", reals, stream),
-            (to_reals(program, outputs_of(program, trace)) for trace in traces),
-            [f"made real input {n}" for n in range(len(reals))],
-            [(f"{where} of {folder.name}_run_float", None, ()) for where, _, _ in ports],
-        )
-    return Verdict(len(made) + len(reals), mismatch, [to_reals(program, codes) for codes in outputs[: len(given)]])
+
+def _check_outputs(
+    folder: Folder, build: Build, inputs: list[Sample], labels: list[str], stream: bool
+) -> tuple[list[Sample], Mismatch | None]:
+    program, outputs = folder.program, run_c(folder, build, "raw", inputs, stream)
+    traces = reference_traces(program, tracked(inputs, len(inputs), "comparing with the reference"), stream)
+    places = [(f"output {port.name!r}", None, ()) for port in program.outputs]
+    mismatch = _first_difference(outputs, (outputs_of(program, trace) for trace in traces), labels, places)
+    if mismatch:
+        failed = labels.index(mismatch.sample)
+        again = slice(0 if stream else failed, failed + 1)
+        mismatch = _first_wrong_step(folder, build, inputs[again], labels[again], stream) or mismatch
+    return outputs, mismatch
+
+
+def _check_run_float(folder: Folder, build: Build, reals: list[Sample], stream: bool) -> Mismatch | None:
+    program = folder.program
+    traces = reference_traces(program, (to_codes(program, sample) for sample in reals), stream)
+    return _first_difference(
+        run_c(folder, build, "real", reals, stream),
+        (to_reals(program, outputs_of(program, trace)) for trace in traces),
+        [f"made real input {n}" for n in range(len(reals))],
+        [(f"output {port.name!r} of {folder.name}_run_float", None, ()) for port in program.outputs],
+    )
 
 
 def _first_wrong_step(

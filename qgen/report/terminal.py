@@ -33,14 +33,35 @@ def show_verification(report: _Json) -> None:
     given = f"{report['samples']:,} samples and " if report["samples"] else ""
     inputs = f"{given}{report['made_inputs']} random and extreme inputs"
     line(f"{report['name']}: the C equals the reference bit for bit on {report['on']} ({inputs})", "bold green")
+    _show_fidelities(report["outputs"], "the source model")
+
+
+def show_diff(report: _Json) -> None:
+    line(f"{report['before']} -> {report['after']}", "bold")
+    sizes = report["sizes"].items()
+    table(
+        ("Size", "Before", "After", "Change"),
+        ((key, a, b, f"{b / a - 1:+.1%}" if a and b != a else "") for key, (a, b) in sizes),
+    )
+    for part in ("options", "interface"):
+        line(f"{part.capitalize()}: {'changed' if report[part] else 'the same'}")
+        facts((key, f"{a!s:.60} -> {b!s:.60}") for key, (a, b) in report[part].items())
+    if report["outputs"] is None:
+        line("Outputs: not compared, as the shapes differ")
+    else:
+        line(f"Outputs: {'the same' if report['same_outputs'] else 'changed'}, on {report['samples']:,} inputs")
+        _show_fidelities([] if report["same_outputs"] else report["outputs"], "those before")
+
+
+def _show_fidelities(outputs: list[_Json], against: str) -> None:
     figures = {
-        "sqnr_db": ("SQNR", "{:.1f} dB against the source model"),
+        "sqnr_db": ("SQNR", "{:.1f} dB against " + against),
         "largest_error": ("Largest error", "{:.4g}"),
         "top1_agreement": ("Top-1 agreement", "{:.1%}"),
         "accuracy": ("Accuracy", "{:.1%}"),
         "source_accuracy": ("Source accuracy", "{:.1%}"),
     }
-    for output in report["outputs"]:
+    for output in outputs:
         rows = [(label, text.format(output[key])) for key, (label, text) in figures.items() if output[key] is not None]
         if rows:
             line(f"Output {output['output']!r}")

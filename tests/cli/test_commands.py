@@ -6,22 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from qgen.cli import main
+from tests.commands import qgen, report
 from tests.example import CALIB, LABELS, MODEL, RECORD, ROOT, TEST
 from tests.models import Net
 from tests.tools import needs_core
-
-
-def qgen(*words, status=0):
-    result = CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
-    assert result.exit_code == status, result.output
-    return result
-
-
-def report(*words, status=0):
-    return json.loads(qgen(*words, "--json", status=status).stdout)
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,32 @@
+"""The pass or fail of each thing that `verify` is asked to hold."""
+
+from qgen.emit.manifest import Json
+from qgen.errors import QgenError
+from qgen.harness.fidelity import Fidelity
+from qgen.harness.verify import Verdict
+
+
+def exactness_check(verdict: Verdict, where: str) -> Json:
+    agreed = f"equal on {len(verdict.outputs) + verdict.made_inputs} inputs"
+    return _check(f"bit-exact on {where}", verdict.mismatch is None, str(verdict.mismatch or agreed))
+
+
+def threshold_checks(figures: list[Fidelity], min_sqnr: float | None, min_accuracy: float | None) -> list[Json]:
+    checks = []
+    if min_sqnr is not None:
+        measured = [(figure.output, figure.sqnr_db) for figure in figures if figure.sqnr_db is not None]
+        if not measured:
+            raise QgenError("--min-sqnr needs --model, --data and an output of real values.")
+        for output, sqnr in measured:
+            detail = f"the SQNR of {output!r} is {sqnr:.2f} dB, and --min-sqnr asks for {min_sqnr:g}"
+            checks.append(_check(f"SQNR of {output}", sqnr >= min_sqnr, detail))
+    if min_accuracy is not None:
+        if not figures or figures[0].accuracy is None:
+            raise QgenError("--min-accuracy needs --data with labels. Give them with --labels or --label-column.")
+        detail = f"the accuracy is {figures[0].accuracy:.4f}, and --min-accuracy asks for {min_accuracy:g}"
+        checks.append(_check("accuracy", figures[0].accuracy >= min_accuracy, detail))
+    return checks
+
+
+def _check(name: str, passed: bool, detail: str) -> Json:
+    return {"name": name, "passed": passed, "detail": detail}

@@ -1,0 +1,76 @@
+"""Compares two generated folders: sizes, interface and outputs."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from qgen.api.generated import load
+from qgen.data import DataOptions, DataSource, read_samples
+from qgen.emit.manifest import Json
+from qgen.harness.fidelity import fidelities
+from qgen.harness.run import run_samples
+from qgen.harness.stimuli import code_stimuli
+
+_PORT_KEYS = ("name", "shape", "type", "scale", "zero_point", "scales", "offsets", "is_label")
+
+
+def diff(
+    before: str | os.PathLike[str],
+    after: str | os.PathLike[str],
+    data: DataSource | None = None,
+    *,
+    data_options: DataOptions | None = None,
+) -> Json:
+    """Outputs are compared by the numpy references, on `data` or on made inputs, if the shapes agree."""
+    old, new = load(before).folder, load(after).folder
+    report: Json = {
+        "before": str(before),
+        "after": str(after),
+        "sizes": {key: [size, new.manifest["sizes"].get(key)] for key, size in old.manifest["sizes"].items()},
+        "options": _changes(old.manifest["options"], new.manifest["options"]),
+        "interface": _changes(_interface(old.manifest), _interface(new.manifest)),
+        "samples": 0,
+        "outputs": None,
+        "same_outputs": False,
+    }
+    shapes = [[[port.shape for port in ports] for ports in (f.program.inputs, f.program.outputs)] for f in (old, new)]
+    if shapes[0] != shapes[1]:
+        return report
+
+    given = (
+        code_stimuli(old.program)
+        if data is None
+        else read_samples(data, old.input_specs, data_options or DataOptions())
+    )
+    results = []
+    for folder in (old, new):
+        reals = (
+            tuple(
+                x if x.dtype.kind == "f" else port.dequantize(x)
+                for port, x in zip(old.program.inputs, sample, strict=True)
+            )
+            for sample in given
+        )
+        outputs = run_samples(folder, reals, "numpy", raw=False, stream=False).values()
+        results.append(list(zip(*(output.reshape(len(output), -1) for output in outputs), strict=True)))
+    same = all(np.array_equal(a, b) for pair in zip(*results, strict=True) for a, b in zip(*pair, strict=True))
+    figures = [vars(figure) for figure in fidelities(new.program.outputs, results[1], results[0], None)]
+    return report | {"samples": len(given), "outputs": figures, "same_outputs": same}
+
+
+def _interface(manifest: Json) -> dict[str, Any]:
+    """All that the caller's code can depend on."""
+    facts = {
+        "name": manifest["name"],
+        "streamed row": manifest["stream_row"],
+        "has state": bool(manifest["sizes"]["state_bytes"]),
+    }
+    for kind in ("input", "output"):
+        for number, port in enumerate(manifest[f"{kind}s"]):
+            facts |= {f"{kind} {number} {key}": port.get(key) for key in _PORT_KEYS}
+    return facts
+
+
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, list[Any]]:
+    return {key: [old.get(key), new.get(key)] for key in old | new if old.get(key) != new.get(key)}

@@ -1,0 +1,45 @@
+"""How often values run into the ends of their integer range."""
+
+import logging
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from qgen.emit.folder import Folder
+from qgen.harness.driver import Sample
+from qgen.harness.run import reference_traces, to_codes
+from qgen.ir.program import Program
+
+_FAR = 0.5  # of the input's range, past one of its ends
+_SHARE_TO_WARN_OF = 0.01
+
+
+def watching_range(program: Program, samples: Iterable[Sample], name: str) -> Iterator[Sample]:
+    """The samples, and then a warning if they look scaled otherwise than the calibration data was."""
+    far, count = np.zeros(len(program.inputs)), 0
+    for sample in samples:
+        count += 1
+        for position, (port, values) in enumerate(zip(program.inputs, sample, strict=True)):
+            if values.dtype.kind == "f" and not port.format.is_float:
+                low, high = (port.dequantize(np.full(port.shape, end)) for end in (port.format.low, port.format.high))
+                far[position] += np.mean(np.abs(values - (low + high) / 2) > np.abs(high - low) * (0.5 + _FAR))
+        yield sample
+    for port, share in zip(program.inputs, far / max(count, 1), strict=True):
+        if share > _SHARE_TO_WARN_OF:
+            logging.getLogger("qgen").warning(
+                f"{share:.0%} of the values of input {port.name!r} in {name} lie far outside the calibrated range, "
+                "and are clipped. Check that the data is scaled as the calibration data was."
+            )
+
+
+def clipped_shares(folder: Folder, samples: Iterable[Sample], stream: bool = False) -> list[float]:
+    """For each step, the share of its outputs at an end of their type. An end that is real zero is a ReLU's."""
+    program = folder.program
+    values = [program.value[name] for name in folder.step_outputs]
+    formats = [value.format for value in values]
+    ends = [[] if f.is_float else [end for end in (f.low, f.high) if end != f.zero_point] for f in formats]
+    total, count = np.zeros(len(values)), 0
+    for trace in reference_traces(program, (to_codes(program, sample) for sample in samples), stream):
+        total += [np.isin(trace[value.name], own).mean() for value, own in zip(values, ends, strict=True)]
+        count += 1
+    return list(map(float, total / max(count, 1)))
