@@ -1,10 +1,11 @@
-"""Lets a new operator or kernel be one new file, with no list to extend."""
+"""Lets a new operator, kernel or command be one new file, with no list to extend."""
 
 import importlib
 import pkgutil
+from types import ModuleType
 
 
-def import_modules(package: str) -> None:
+def import_modules(package: str) -> list[ModuleType]:
     """Import every module under `package`, in name order, so that each registers what it defines."""
-    for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
-        importlib.import_module(module.name)
+    found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
+    return [importlib.import_module(module.name) for module in found]

@@ -67,7 +67,7 @@ class GeneratedModel:
         stream: bool = False,
         data_options: DataOptions | None = None,
     ) -> Json:
-        """Compare the compiled C with the numpy reference. A difference or a missed minimum raises `CheckFailedError`."""
+        """Compare the C with the numpy reference. A difference or a missed minimum raises `CheckFailedError`."""
         from qgen.harness import oracle  # it loads onnx, which `run` does without
 
         check_choice("on", on, ("host", "qemu"))

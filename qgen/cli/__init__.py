@@ -2,7 +2,7 @@
 
 import click
 
-from qgen.cli import bench, calibrate, config, diff, generate, inspect, report, run, verify
+from qgen.discovery import import_modules
 from qgen.version import __version__
 
 
@@ -15,5 +15,6 @@ def main() -> None:
     """
 
 
-for module in (generate, calibrate, run, verify, bench, inspect, report, diff, config):
-    main.add_command(module.command)
+for module in import_modules(__name__):
+    if hasattr(module, "command"):
+        main.add_command(module.command)

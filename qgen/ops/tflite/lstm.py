@@ -71,7 +71,7 @@ class Recurrence(IntegerOp):
 
 @dataclass(frozen=True, eq=False)
 class MicroLstm(Op):
-    """Its tensors are those of `Recurrence`. A state's rows share `state_format`, which is true of the hidden row."""
+    """Its tensors are those of `Recurrence`. A state's rows share `row_format`, which is true of the hidden row."""
 
     recurrent: MicroDense
     hidden: Format
@@ -79,7 +79,7 @@ class MicroLstm(Op):
     cell_limits: tuple[int, int]
 
     @property
-    def state_format(self) -> Format:
+    def row_format(self) -> Format:
         return replace(self.hidden, dtype="int16")
 
     def shape(self, *inputs: Shape) -> Shape:
@@ -90,8 +90,8 @@ class MicroLstm(Op):
 
     def evaluate(self, *inputs: Array) -> Array:
         op = self._step(inputs[0].shape)
-        codes = op.run(GATE_FORMAT.quantize(inputs[0]), self.state_format.quantize(inputs[1]))
-        return self.state_format.dequantize(codes)
+        codes = op.run(GATE_FORMAT.quantize(inputs[0]), self.row_format.quantize(inputs[1]))
+        return self.row_format.dequantize(codes)
 
     def lower(self, site: Site) -> View:
         gates, state = site.contiguous(site.input(0)), site.contiguous(site.input(1))
@@ -100,7 +100,7 @@ class MicroLstm(Op):
             hidden = site.contiguous(site.convert(state.at(state.index[:, 0]), self.hidden))
             inputs.append(site.emit(op.recurrent, [hidden], gates.shape, GATE_FORMAT))
             op = replace(op, recurrent=None)
-        return site.emit(op, inputs, self.shape(gates.shape, state.shape), self.state_format)
+        return site.emit(op, inputs, self.shape(gates.shape, state.shape), self.row_format)
 
     def _step(self, gates: Shape) -> Recurrence:
         batch, steps, _ = gates

@@ -55,10 +55,10 @@ def _quantized(node: SourceNode, source: str) -> str:
     (batch, steps, _), units = node.scope.shape(source), recurrent.input_channels
     codes = np.zeros((batch, 2, units))
     codes[:, 0] = hidden.zero_point
-    state = _state(node, "state", codes.shape, op.state_format)
-    rows = node.step(op, gates, state, format=op.state_format)
+    state = _state(node, "state", codes.shape, op.row_format)
+    rows = node.step(op, gates, state, format=op.row_format)
     last = node.step(Take(1, np.array([steps - 1, steps])), rows)
-    node.scope.carries.append(Carry(state, last, op.state_format.dequantize(codes)))
+    node.scope.carries.append(Carry(state, last, op.row_format.dequantize(codes)))
     return node.recoded(node.step(Take(1, np.arange(steps)), rows, format=hidden), node.output_format())
 
 
