@@ -1,7 +1,8 @@
 """The choices that shape the generated code. Light to import, since `qgen --help` needs them."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -25,6 +26,9 @@ IO_LAYOUTS = ("source", "nhwc")
 INPUT_TYPES = ("int8", "uint8", "int16", "float32")
 OUTPUT_TYPES = ("int8", "uint8", "int16", "int32", "float32")
 PACKAGES = ("arduino", "platformio", "zephyr", "esp-idf")
+ACTIVATIONS = ("int8", "int16", "float32")
+WEIGHT_FORMATS = ("int8", "int4", "int16", "int8-asym", "cdf8", "cdf4", "square8", "square4", "fp8", "hif8", "mxfp4")
+ALL_LAYERS = "*"  # the key of `Options.weights` for the layers that it does not name
 
 _CHOICES = {
     "target": tuple(TARGET_FAMILIES),
@@ -33,6 +37,7 @@ _CHOICES = {
     "output_type": OUTPUT_TYPES,
     "io_layout": IO_LAYOUTS,
     "package": PACKAGES,
+    "activations": ACTIVATIONS,
 }
 
 
@@ -53,6 +58,11 @@ class Options:
     max_ram: int | None = None
     max_flash: int | None = None
     package: str | None = None
+    fast: bool = False
+    min_sqnr: float | None = None
+    activations: str | None = None  # int8, unless a record needs others
+    weights: Mapping[str, str] = field(default_factory=dict)  # a format by layer; that of ALL_LAYERS may be "auto"
+    keep_fp8: bool = False
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
@@ -69,7 +79,29 @@ class Options:
         given["outputs"] = (outputs,) if isinstance(outputs, str) else tuple(outputs)
         given["input_shapes"] = {k: tuple(map(int, v)) for k, v in sorted(given.get("input_shapes", {}).items())}
         given["states"] = dict(sorted(given.get("states", {}).items()))
+        given["weights"] = weight_formats(given.get("weights", {}))
+        if "min_sqnr" in given:
+            given["min_sqnr"] = _decibels(given["min_sqnr"])
         return cls(**given)
+
+
+def weight_formats(choice: str | Iterable[str] | Mapping[str, str]) -> dict[str, str]:
+    """From "int4", from texts such as "int4" and "fc=int8", or from a format by layer."""
+    if not isinstance(choice, Mapping):
+        parts = (text.rpartition("=") for text in ([choice] if isinstance(choice, str) else choice))
+        choice = {layer if equals else ALL_LAYERS: name for layer, equals, name in parts}
+    for layer, name in choice.items():
+        if layer == ALL_LAYERS:
+            check_choice("--weights", name, (*WEIGHT_FORMATS, "auto"))
+        else:
+            check_choice(f"--weights for {layer!r}", name, WEIGHT_FORMATS)
+    return dict(sorted(choice.items()))
+
+
+def _decibels(value: object) -> float:
+    if not isinstance(value, int | float) or not 0 < value < math.inf:
+        raise QgenError(f"--min-sqnr is {value!r}. Give a positive number of dB, such as 40.")
+    return float(value)
 
 
 def byte_count(size: int | str) -> int:

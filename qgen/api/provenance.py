@@ -8,13 +8,15 @@ from qgen.data import Samples
 from qgen.emit.manifest import Json
 from qgen.frontend import Model
 from qgen.frontend.model import sha256
+from qgen.record.entry import Record
 
 
-def hash_sources(model: Model, record: str | os.PathLike[str] | None, samples: Samples | None) -> Json:
+def hash_sources(model: Model, record: Record | str | os.PathLike[str] | None, samples: Samples | None) -> Json:
     (file, digest), *external = model.hashes.items()
     hashes: Json = {"model": {"file": file, "sha256": digest}, "external_data": dict(external)}
     if record is not None:
-        hashes["record"] = {"file": Path(record).name, "sha256": sha256(Path(record).read_bytes())}
+        text, *companions = ({"file": path.name, "sha256": sha256(path.read_bytes())} for path in _files_of(record))
+        hashes["record"] = text | ({"companions": companions} if companions else {})
     if samples is not None:
         values = hashlib.sha256()
         for sample in samples:
@@ -27,6 +29,12 @@ def hash_sources(model: Model, record: str | os.PathLike[str] | None, samples: S
 def source_files(model: Model, *others: object) -> list[Path]:
     """A folder of data counts with all that it holds. Data that is no file does not count."""
     files = [model.path.parent / name for name in model.hashes]
-    for path in (Path(other) for other in others if isinstance(other, str | os.PathLike)):
+    for path in (path for other in others for path in _files_of(other)):
         files += [path, *sorted(path.rglob("*"))] if path.is_dir() else [path]
     return files
+
+
+def _files_of(source: object) -> list[Path]:
+    if isinstance(source, Record):
+        return [Path(source.path), *source.companions]
+    return [Path(source)] if isinstance(source, str | os.PathLike) else []

@@ -8,10 +8,10 @@ from qgen.cli.outcome import Outcome, Result, reported
 from qgen.cli.project import read_project
 from qgen.cli.shared_options import PATH, data_flags, gather_data_options, model_options
 from qgen.errors import CheckFailedError, QgenError
-from qgen.options import GOALS, INPUT_TYPES, OUTPUT_TYPES, PACKAGES, TARGET_FAMILIES
+from qgen.options import ACTIVATIONS, GOALS, INPUT_TYPES, OUTPUT_TYPES, PACKAGES, TARGET_FAMILIES, WEIGHT_FORMATS
 
 _PROJECT_FILE = Path("qgen.toml")
-_FOR_ONE_MODEL = ("name", "depfile", "stamp", "record", "calib")
+_FOR_ONE_MODEL = ("name", "depfile", "stamp", "record", "calib", "awq")
 
 
 @click.command("generate")
@@ -22,6 +22,17 @@ _FOR_ONE_MODEL = ("name", "depfile", "stamp", "record", "calib")
 @click.option("--name", help="The prefix of files and C names.  [default: the model file's stem]")
 @click.option("--target", type=click.Choice(list(TARGET_FAMILIES)), default="portable", show_default=True)
 @click.option("--optimize", type=click.Choice(GOALS), default="balanced", show_default=True)
+@click.option("--fast", is_flag=True, help="Skip the steps that fit the weights to the calibration data.")
+@click.option("--min-sqnr", type=float, metavar="DB", help="Widen the layers that need it to reach this SQNR.")
+@click.option("--activations", type=click.Choice(ACTIVATIONS), help="The type between layers.  [default: int8]")
+@click.option(
+    "--weights",
+    multiple=True,
+    metavar="[LAYER=]FORMAT",
+    help=f"For all layers or for one: {', '.join(WEIGHT_FORMATS)}. auto narrows layers to meet --max-flash.",
+)
+@click.option("--keep-fp8", is_flag=True, help="Round as the record's FP8 and HiF8 entries say, in float32.")
+@click.option("--awq", type=PATH, help="The record's AWQ result.  [default: its file name, beside the record]")
 @click.option("--max-ram", metavar="SIZE", help="Take the fastest plan whose arena and stack fit, such as in 32k.")
 @click.option("--max-flash", metavar="SIZE", help="Take the fastest plan whose code and constants fit.")
 @click.option("--stream-input", is_flag=True, help="Take the input by rows, so that it is never whole in RAM.")
@@ -81,7 +92,7 @@ def _project_jobs(file: Path, arguments: dict[str, Any]) -> list[dict[str, Any]]
 def _generate(arguments: dict[str, Any]) -> Result:
     from qgen.api.compile import generate
 
-    model = generate(**gather_data_options(arguments))
+    model = generate(**{key: value for key, value in gather_data_options(arguments).items() if value is not None})
     extras = {"flash_bytes_measured": model.measured_flash_bytes, "folder": str(model.folder.path)}
     return model.manifest | extras | ({"up_to_date": True} if arguments["check"] else {})
 

@@ -108,6 +108,7 @@ class Graph:
     carries: tuple[Carry, ...] = ()
     notes: tuple[Note, ...] = ()
     absent: frozenset[str] = frozenset()  # keys of source nodes that compute nothing at run time
+    in_float: bool = False  # a node that has no scale computes in float32, so nothing needs calibrating
 
     @functools.cached_property
     def producer(self) -> dict[str, Node]:

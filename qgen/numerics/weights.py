@@ -5,18 +5,23 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qgen.ir.types import Array
+from qgen.numerics.formats import INTEGER_BITS, Grid, fit_grid
 from qgen.numerics.rounding import INT32_MAX
+
+_WIDE_SUM_MAX = 1 << 42  # leaves 20 bits of a 64-bit product to the multiplier
 
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """Real weights, with the steps to round them at if those are known. Only `values` has more than a channel axis."""
+    """Real weights, with the steps to round them at if those are known."""
 
     values: Array  # float64 [output channel, tap, input channel of the group]
     bias: Array
     steps: Array | None = None
     source: str = ""  # of the steps
-    bits: int = 8
+    format: str = "int8"  # one of WEIGHT_FORMATS, or "float32"
+    bits: int = 8  # of an integer format's codes
+    levels: Array | None = None  # shaped as `values`: points of `grid()` that a pass chose over the nearest ones
     zero_points: Array | None = None  # where a quantized model's weights are asymmetric
     # A record does not say whether its steps hold before or after these two; `settle_weights` finds out.
     folded_gain: Array | None = None
@@ -25,6 +30,10 @@ class Weights:
     @property
     def channels(self) -> int:
         return len(self.values)
+
+    @property
+    def filters(self) -> Array:
+        return self.values.reshape(self.channels, -1)
 
     @property
     def is_settled(self) -> bool:
@@ -43,19 +52,40 @@ class Weights:
         """The weights that give `output * gain + offset`. The steps are the caller's to follow up."""
         return replace(self, values=self.values * gain[:, None, None], bias=self.bias * gain + offset)
 
+    def in_format(self, name: str) -> "Weights":
+        """Steps and levels belong to a format, so they go with it."""
+        if name == self.format:
+            return self
+        return replace(self, format=name, bits=INTEGER_BITS.get(name, 8), steps=None, source="", levels=None)
+
+    def grid(self) -> Grid:
+        """At the given steps, or else at those that suit the values."""
+        # A channel of zeros takes a step that is fine enough for its bias.
+        idle_peaks = np.where(self.bias != 0, np.abs(self.bias) * 2.0**-10, self.peaks.max() or 1.0)
+        return fit_grid(self.format, self.filters, self.steps, self.bits, idle_peaks)
+
     def natural_steps(self) -> Array:
-        """Steps at which each channel just fits. A channel of zeros takes one that is fine enough for its bias."""
-        fallback = np.where(self.bias != 0, np.abs(self.bias) * 2.0**-10, self.peaks.max() or 1.0)
-        steps = np.where(self.peaks > 0, self.peaks, fallback) / self.largest_code
-        return np.maximum(steps, 2.0**-100).astype(np.float32).astype(np.float64)
+        """The steps that suit the values, whatever others are given."""
+        return replace(self, steps=None).grid().steps
+
+    def rounded_values(self) -> Array:
+        """The real values that the codes stand for."""
+        if self.format == "float32":
+            return self.values
+        grid = self.grid()
+        return np.asarray(_levels(self, grid) * grid.steps[:, None, None])
 
 
 @dataclass(frozen=True, eq=False)
 class WeightCodes:
-    codes: Array  # int8, or int16 where asymmetric weights need it
+    codes: Array  # the levels times their gains: int8, or a wider type where they need it
     bias: Array  # int64, in units of input scale times step
-    steps: Array
+    grid: Grid
     raised: int  # channels whose step was raised to make room for the bias
+
+    @property
+    def steps(self) -> Array:
+        return self.grid.steps
 
 
 def round_weights(weights: Weights, input_scale: float, input_reach: int, keep_steps: bool) -> WeightCodes:
@@ -64,16 +94,25 @@ def round_weights(weights: Weights, input_scale: float, input_reach: int, keep_s
     Unless `keep_steps`, a channel whose bias would overflow the sum has its step doubled until it fits.
     """
     assert weights.is_settled, "lowering requires that settle_weights has run"
-    given = weights.natural_steps() if weights.steps is None else weights.steps
-    zero_points = 0 if weights.zero_points is None else weights.zero_points[:, None, None]
-    low, high = -weights.largest_code - 1 - zero_points, weights.largest_code - zero_points
-    steps = given
+    grid = given = weights.grid()
+    codes = _levels(weights, grid)
     while True:
-        codes = np.clip(np.rint(weights.values / steps[:, None, None]), low, high)
-        bias = np.rint(weights.bias / (input_scale * steps))
+        bias = np.rint(weights.bias / (input_scale * grid.steps))
         products = np.abs(codes).sum(axis=(1, 2)) * input_reach
-        overflows = (np.abs(bias) + products > INT32_MAX) & (np.abs(bias) > products)
+        is_plain = input_reach < 256 and grid.levels[-1] < 128
+        most = INT32_MAX if is_plain else _WIDE_SUM_MAX
+        overflows = (np.abs(bias) + products > most) & (np.abs(bias) > products)
         if keep_steps or not overflows.any():
-            dtype = np.int8 if codes.min() >= -128 and codes.max() <= 127 else np.int16
-            return WeightCodes(codes.astype(dtype), bias.astype(np.int64), steps, int((steps != given).sum()))
-        steps = np.where(overflows, steps * 2, steps)
+            dtype = np.min_scalar_type(min(int(codes.min()), -1 - int(codes.max()), -1))
+            return WeightCodes(codes.astype(dtype), bias.astype(np.int64), grid, int((grid.steps != given.steps).sum()))
+        grid = replace(grid, steps=np.where(overflows, grid.steps * 2, grid.steps))
+        codes = np.where(overflows[:, None, None], _levels(replace(weights, levels=None), grid), codes)
+
+
+def _levels(weights: Weights, grid: Grid) -> Array:
+    if weights.levels is not None:
+        return weights.levels.astype(np.int64)
+    if weights.zero_points is None:
+        return grid.nearest(weights.filters).reshape(weights.values.shape)
+    low, high = (end - weights.zero_points[:, None, None] for end in grid.levels[[0, -1]])
+    return np.asarray(np.clip(np.rint(weights.values / grid.steps[:, None, None]), low, high), np.int64)

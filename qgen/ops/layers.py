@@ -105,6 +105,9 @@ class Layer(Op):
     def input_channels(self) -> int:
         return int(self.weights.values.shape[2]) * self.group_count
 
+    def holds(self, weight_format: str) -> bool:
+        return True
+
     def by_weight(self, by_input_channel: Array) -> Array:
         """Spread a value for each input channel over the weights that multiply it."""
         by_group = by_input_channel.reshape(self.group_count, 1, -1)

@@ -51,6 +51,10 @@ class ConvTranspose(Layer):
     def group_count(self) -> int:
         return self.groups
 
+    def holds(self, weight_format: str) -> bool:
+        """The phases need a level for zero, and cut across blocks."""
+        return weight_format not in ("cdf8", "cdf4", "int8-asym", "mxfp4")
+
     def shape(self, *inputs: Shape) -> Shape:
         self._check_channels(inputs[0])
         sweeps = self.sliding.sweeps

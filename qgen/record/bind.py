@@ -20,7 +20,7 @@ _LARGEST_VALUE = {_FP8: 448.0, _HIF8: 32768.0}
 _WEIGHT_BITS = {"INT8": 8, "INT7": 7, "INT6": 6}
 
 
-def bind_record(graph: Graph, record: Record, has_data: bool) -> Graph:
+def bind_record(graph: Graph, record: Record, has_data: bool, keep_fp8: bool = False) -> Graph:
     if graph.arithmetic is not Arithmetic.OWN:
         raise QgenError(f"{graph.source} is quantized already and keeps its own scales. Leave out --record.")
     binder, problems = _Binder(graph, {entry.key for entry in record.entries}), []
@@ -41,7 +41,7 @@ def bind_record(graph: Graph, record: Record, has_data: bool) -> Graph:
 def _check_supported(entry: Entry, has_data: bool) -> None:
     if entry.weight_only or entry.scale_d is None:
         raise BadEntryError(f"weight-only entries (here {entry.wts_type}, with no scale_d) are not supported")
-    if entry.act_type not in ("INT8", *_LARGEST_VALUE):
+    if entry.act_type not in ("INT8", "INT16", *_LARGEST_VALUE):
         raise BadEntryError(f"{entry.act_type} activations are not supported")
     if entry.wts_type not in (*_WEIGHT_BITS, *_LARGEST_VALUE):
         raise BadEntryError(f"{entry.wts_type} weights are not supported")
@@ -54,8 +54,8 @@ def _check_supported(entry: Entry, has_data: bool) -> None:
 def _input_scale(entry: Entry) -> Scale:
     assert entry.scale_d is not None
     source = f"record entry {entry.key!r}"
-    if entry.act_type == "INT8":
-        return Scale(Format("int8", entry.scale_d, entry.offset_d), source)
+    if entry.act_type in ("INT8", "INT16"):
+        return Scale(Format(entry.act_type.lower(), entry.scale_d, entry.offset_d), source)
     limit = _LARGEST_VALUE[entry.act_type] * entry.scale_d
     return Scale(Format.covering(Interval(-limit, limit), "int8"), source, is_limit=True)
 

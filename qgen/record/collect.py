@@ -1,6 +1,7 @@
 """The record entries that say all the scales of a calibrated graph."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from qgen.ir.graph import Graph, Scale
 from qgen.ops.layers import Layer
@@ -13,8 +14,7 @@ def entries_for(calibrated: Graph, faithful: Graph) -> Iterator[Entry]:
     for node in calibrated.nodes:
         for position, scale in sorted(node.reads.items()):
             if isinstance(node.op, Layer):
-                steps = tuple(node.op.weights.natural_steps().tolist())
-                yield Entry(node.name, scale_d=scale.format.scale, offset_d=scale.format.zero_point, scale_w=steps)
+                yield replace(_entry(node.name, scale), scale_w=tuple(node.op.weights.natural_steps().tolist()))
             else:
                 yield _tensor_entry(f"{node.name}:{node.slot(position)}", scale)
     keys = Keys(faithful)
@@ -25,4 +25,9 @@ def entries_for(calibrated: Graph, faithful: Graph) -> Iterator[Entry]:
 
 
 def _tensor_entry(key: str, scale: Scale) -> Entry:
-    return Entry(key, scale_d=scale.format.scale, offset_d=scale.format.zero_point, is_tensor=True)
+    return replace(_entry(key, scale), is_tensor=True)
+
+
+def _entry(key: str, scale: Scale) -> Entry:
+    given = scale.format
+    return Entry(key, scale_d=given.scale, offset_d=given.zero_point, act_type=given.dtype.upper())

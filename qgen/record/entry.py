@@ -1,6 +1,7 @@
 """What a record says, whichever dialect it was written in."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -37,3 +38,4 @@ class Entry:
 class Record:
     path: str
     entries: tuple[Entry, ...]
+    companions: tuple[Path, ...] = ()  # the other files that it was read from

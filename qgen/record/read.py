@@ -32,7 +32,7 @@ class _Place:
     fields: dict[str, int] = field(default_factory=dict)
 
 
-def read_record(path: Path) -> Record:
+def read_record(path: Path, awq: Path | None = None) -> Record:
     """Raises one error that lists every invalid entry. Entries that say nothing about quantization are dropped."""
     with open_text(path) as file:
         text = file.read(MAX_CHARACTERS + 1)

@@ -1,0 +1,110 @@
+"""Weight formats. In each, a stored code stands for an integer level, and a weight is its level times a step."""
+
+import functools
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from qgen.ir.types import Array
+from qgen.numerics.minifloat import values_by_code
+
+INTEGER_BITS = {"int8": 8, "int4": 4, "int16": 16}
+ASYMMETRIC_BITS = 12  # fraction bits of int8-asym's offset
+BLOCK = 32  # weights that share an exponent in mxfp4
+_E2M1 = (0, 1, 2, 3, 4, 6, 8, 12)  # in halves
+_WIDEST_GAIN = 15  # bits by which a block's exponent may lie under the largest of its channel
+_STEP_TRIALS = 2.0 ** (np.arange(-28, 21) / 16)  # times the step at which a channel just fits
+SMALLEST_STEP = 2.0**-100
+
+
+@functools.cache
+def decoding(name: str) -> Array:
+    """The level of each code of a format that is decoded through a table."""
+    count = 16 if name.endswith("4") else 256
+    if name.startswith("cdf"):
+        quantiles = np.array([NormalDist().inv_cdf((code + 0.5) / count) for code in range(count)])
+        levels = np.rint(quantiles / quantiles[-1] * (127 if count == 16 else 4095))
+    elif name.startswith("square"):
+        roots = np.arange(count) - count // 2
+        levels = roots * np.abs(roots)
+    elif name == "mxfp4":
+        levels = np.array([*_E2M1, *(-level for level in _E2M1)])
+    else:
+        # These codes' values fit in 16 bits. The rest are under 2^-12 of the largest, or above HiF8's precise range.
+        values = np.nan_to_num(values_by_code(name), posinf=0, neginf=0) * (64 if name == "fp8" else 2048)
+        levels = np.where((values % 1 == 0) & (np.abs(values) < 1 << 15), values, 0)
+    return np.asarray(levels, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The values that a layer's weights can take: level * gain of the block * step of the channel."""
+
+    steps: Array
+    levels: Array  # ascending
+    gains: Array | None = None  # [channel, block of a filter]
+
+    def nearest(self, values: Array, first: int = 0) -> Array:
+        """For values of [channel, weight], from weight `first` of each filter on: their levels times their gains.
+
+        A tie goes to the level that is an even number of places from zero.
+        """
+        gains = self.gain_by_weight(first, values.shape[1])
+        wanted, levels = values / (self.steps[:, None] * gains), self.levels
+        if levels[-1] - levels[0] == len(levels) - 1:
+            return np.asarray(np.clip(np.rint(wanted), levels[0], levels[-1]).astype(np.int64) * gains)
+        middles = (levels[1:] + levels[:-1]) / 2
+        place = np.searchsorted(middles, wanted)
+        is_tie = middles.take(place, mode="clip") == wanted
+        return np.asarray(levels[place + (is_tie & ((place - np.abs(levels).argmin()) % 2 == 1))] * gains)
+
+    def gain_by_weight(self, first: int, count: int) -> Array | int:
+        return 1 if self.gains is None else self.gains[:, np.arange(first, first + count) // BLOCK]
+
+
+def fit_grid(name: str, filters: Array, steps: Array | None, bits: int, idle_peaks: Array) -> Grid:
+    """For filters of [channel, weight], at `steps` if those are given. A filter of zeros reaches its idle peak."""
+    if name == "mxfp4":
+        return _block_grid(filters, idle_peaks)
+    if name == "int8-asym":
+        return _asymmetric_grid(filters, idle_peaks)
+    levels = np.arange(-1 << bits - 1, 1 << bits - 1) if name in INTEGER_BITS else np.unique(decoding(name))
+    if steps is None:
+        peaks = np.abs(filters).max(axis=1)
+        # Without a level for zero, a filter of zeros can only come near it.
+        steps = _as_steps(np.where(peaks > 0, peaks, idle_peaks * (1 if 0 in levels else 2.0**-12)) / levels[-1])
+        if name not in ("int8", "int16"):
+            steps = _closest_steps(filters, levels, steps)
+    return Grid(steps, levels)
+
+
+def _closest_steps(filters: Array, levels: Array, fitting: Array) -> Array:
+    """Each channel's step of least squared error. For the cdf formats this fits sigma."""
+    trials = _as_steps(np.outer(_STEP_TRIALS, fitting))
+    errors = [
+        np.square(Grid(steps, levels).nearest(filters) * steps[:, None] - filters).sum(axis=1) for steps in trials
+    ]
+    return np.where(filters.any(axis=1), trials[np.argmin(errors, axis=0), np.arange(len(filters))], fitting)
+
+
+def _asymmetric_grid(filters: Array, idle_peaks: Array) -> Grid:
+    low, high = filters.min(), filters.max()
+    # A range that is tiny beside the weights themselves would make the offset overflow.
+    scale = max((high - low) / 255, max(high, -low) * 2.0**-10) or idle_peaks.min() / 255
+    step = _as_steps(np.full(len(filters), scale / (1 << ASYMMETRIC_BITS)))
+    return Grid(step, (np.arange(256) << ASYMMETRIC_BITS) + round(low / step[0]))
+
+
+def _block_grid(filters: Array, idle_peaks: Array) -> Grid:
+    peaks = np.maximum.reduceat(np.abs(filters), np.arange(0, filters.shape[1], BLOCK), axis=1)
+    peaks[~filters.any(axis=1)] = idle_peaks[~filters.any(axis=1), None]
+    fraction, exponents = np.frexp(np.where(peaks > 0, peaks, peaks.max(axis=1, keepdims=True)))
+    exponents = np.maximum(exponents - 3 + (fraction > 0.875), -99)
+    exponents = np.maximum(exponents, exponents.max(axis=1, keepdims=True) - _WIDEST_GAIN).astype(np.int64)
+    least = exponents.min(axis=1)
+    return Grid(np.ldexp(0.5, least), np.unique(decoding("mxfp4")), 1 << exponents - least[:, None])
+
+
+def _as_steps(steps: Array) -> Array:
+    return np.asarray(np.maximum(steps, SMALLEST_STEP).astype(np.float32), np.float64)
