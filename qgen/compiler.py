@@ -14,6 +14,7 @@ from qgen.ir.program import Program
 from qgen.ir.storage import encode
 from qgen.options import Options
 from qgen.quantize.calibrate import calibrate_graph
+from qgen.quantize.formats import with_formats
 from qgen.quantize.lower import BoundaryTypes, lower
 from qgen.quantize.uncalibrated import complete_without_data
 from qgen.record.bind import bind_record
@@ -25,9 +26,11 @@ from qgen.simplify import simplify
 
 def to_program(graph: Graph, record: Record | None, samples: Samples | None, options: Options) -> Program:
     if record is not None:
-        graph = bind_record(graph, record, has_data=samples is not None)
-    graph = rewrite(graph)
-    graph = complete_without_data(graph, record) if samples is None else calibrate_graph(graph, samples)
+        has_data = samples is not None and options.activations != "float32"
+        graph = bind_record(graph, record, has_data, options.keep_fp8)
+    graph = with_formats(rewrite(graph), options)
+    if not graph.in_float:
+        graph = complete_without_data(graph, record) if samples is None else calibrate_graph(graph, samples)
     return simplify(lower(graph, BoundaryTypes(options.input_type, options.output_type)), options.keep_dead_channels)
 
 

@@ -14,7 +14,7 @@ from qgen.emit.depfile import write_depfile
 from qgen.emit.folder import read_folder
 from qgen.emit.manifest import Json
 from qgen.emit.write import stale_files, write_folder
-from qgen.errors import CheckFailedError
+from qgen.errors import CheckFailedError, QgenError
 from qgen.files import write_file
 from qgen.frontend import Model, ReadOptions, read_model
 from qgen.options import Options
@@ -34,6 +34,7 @@ def generate(
     *,
     record: PathArgument | None = None,
     calib: DataSource | None = None,
+    awq: PathArgument | None = None,
     name: str | None = None,
     data_options: DataOptions | None = None,
     check: bool = False,
@@ -50,18 +51,20 @@ def generate(
     name = model_name(name, Path(model).stem)
     source = _read_model(model, chosen)
     graph = source.graph()
-    entries = None if record is None else read_record(Path(record))
+    if awq is not None and record is None:
+        raise QgenError("--awq goes with a record. Add --record, or leave out --awq.")
+    entries = None if record is None else read_record(Path(record), None if awq is None else Path(awq))
     samples = None if calib is None else _read_calibration(calib, source, data_options)
 
     program = compiler.to_program(graph, entries, samples, chosen)
     fit = fastest_that_fits(program, chosen, str(model)) if chosen.max_ram or chosen.max_flash else None
     plan = fit.plan if fit else make_plan(program, chosen)
-    files = compiler.to_files(plan, name, chosen, hash_sources(source, record, samples))
+    files = compiler.to_files(plan, name, chosen, hash_sources(source, entries, samples))
 
     if not check:
         write_folder(folder, name, files)
         write_depfile(
-            depfile, stamp, [folder / file for file in files], source_files(source, record, calib, *also_depends_on)
+            depfile, stamp, [folder / file for file in files], source_files(source, entries, calib, *also_depends_on)
         )
     elif stale := stale_files(folder, files):
         raise CheckFailedError(
