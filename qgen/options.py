@@ -9,18 +9,19 @@ from typing import Any
 from qgen.errors import QgenError, nearest
 
 # Each target with its kernel families, best first. A family is a folder in qgen/targets.
-TARGET_FAMILIES = {
-    "portable": ("portable",),
-    "cortex-m0": ("thumb1", "portable"),
-    "cortex-m0plus": ("thumb1", "portable"),
-    "cortex-m3": ("thumb2", "portable"),
-    "cortex-m4": ("dsp", "portable"),
-    "cortex-m7": ("dsp", "portable"),
-    "cortex-m33": ("dsp", "portable"),
-    "cortex-m55": ("helium", "dsp", "portable"),
-    "cortex-m85": ("helium", "dsp", "portable"),
-    "rv32imc": ("portable",),
+_TUNED_FAMILIES = {
+    "portable": (),
+    "cortex-m0": ("thumb1",),
+    "cortex-m0plus": ("thumb1",),
+    "cortex-m3": ("thumb2",),
+    "cortex-m4": ("dsp",),
+    "cortex-m7": ("dsp",),
+    "cortex-m33": ("dsp",),
+    "cortex-m55": ("helium", "dsp"),
+    "cortex-m85": ("helium", "dsp"),
+    "rv32imc": (),
 }
+TARGET_FAMILIES = {target: (*tuned, "portable", "formats") for target, tuned in _TUNED_FAMILIES.items()}
 GOALS = ("balanced", "speed", "size", "ram")
 IO_LAYOUTS = ("source", "nhwc")
 INPUT_TYPES = ("int8", "uint8", "int16", "float32")

@@ -73,7 +73,7 @@ def fit_grid(name: str, filters: Array, steps: Array | None, bits: int, idle_pea
     if steps is None:
         peaks = np.abs(filters).max(axis=1)
         # Without a level for zero, a filter of zeros can only come near it.
-        steps = _as_steps(np.where(peaks > 0, peaks, idle_peaks * (1 if 0 in levels else 2.0**-12)) / levels[-1])
+        steps = as_steps(np.where(peaks > 0, peaks, idle_peaks * (1 if 0 in levels else 2.0**-12)) / levels[-1])
         if name not in ("int8", "int16"):
             steps = _closest_steps(filters, levels, steps)
     return Grid(steps, levels)
@@ -81,7 +81,7 @@ def fit_grid(name: str, filters: Array, steps: Array | None, bits: int, idle_pea
 
 def _closest_steps(filters: Array, levels: Array, fitting: Array) -> Array:
     """Each channel's step of least squared error. For the cdf formats this fits sigma."""
-    trials = _as_steps(np.outer(_STEP_TRIALS, fitting))
+    trials = as_steps(np.outer(_STEP_TRIALS, fitting))
     errors = [
         np.square(Grid(steps, levels).nearest(filters) * steps[:, None] - filters).sum(axis=1) for steps in trials
     ]
@@ -92,7 +92,7 @@ def _asymmetric_grid(filters: Array, idle_peaks: Array) -> Grid:
     low, high = filters.min(), filters.max()
     # A range that is tiny beside the weights themselves would make the offset overflow.
     scale = max((high - low) / 255, max(high, -low) * 2.0**-10) or idle_peaks.min() / 255
-    step = _as_steps(np.full(len(filters), scale / (1 << ASYMMETRIC_BITS)))
+    step = as_steps(np.full(len(filters), scale / (1 << ASYMMETRIC_BITS)))
     return Grid(step, (np.arange(256) << ASYMMETRIC_BITS) + round(low / step[0]))
 
 
@@ -106,5 +106,5 @@ def _block_grid(filters: Array, idle_peaks: Array) -> Grid:
     return Grid(np.ldexp(0.5, least), np.unique(decoding("mxfp4")), 1 << exponents - least[:, None])
 
 
-def _as_steps(steps: Array) -> Array:
+def as_steps(steps: Array) -> Array:
     return np.asarray(np.maximum(steps, SMALLEST_STEP).astype(np.float32), np.float64)

@@ -1,89 +1,21 @@
 """Layers with weights. A dense layer is a 1x1 convolution with a row for each input vector."""
 
-import functools
 from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
 from qgen.ir.graph import Arithmetic, Op, ShapeError, Site
-from qgen.ir.program import IntegerOp
-from qgen.ir.storage import stored
 from qgen.ir.types import Array, Format, Interval, Shape, shape_text
 from qgen.ir.view import View
 from qgen.ir.window import Sweep, Window
-from qgen.numerics.rescale import Rescale, fit_rescale
+from qgen.numerics.rescale import fit_rescale
 from qgen.numerics.weights import Weights, round_weights
+from qgen.ops.convolve import Convolve, convolve
+from qgen.ops.packed import packed
 from qgen.ops.spatial import Sliding
 
-
-def convolve(patches: Array, weights: Array, groups: int) -> Array:
-    """[pixel, output channel] from patches of [pixel, tap, input channel]."""
-    pixels, taps, _ = patches.shape
-    channels, _, group_depth = weights.shape
-    if group_depth == 1 and channels == groups:
-        products: Array = np.einsum("ptc,ct->pc", patches, weights[:, :, 0])
-        return products
-    by_group = patches.reshape(pixels, taps, groups, group_depth).transpose(2, 0, 1, 3).reshape(groups, pixels, -1)
-    products = by_group @ weights.reshape(groups, channels // groups, -1).transpose(0, 2, 1)
-    return products.transpose(1, 0, 2).reshape(pixels, channels)
-
-
-@stored("convolve")
-@dataclass(frozen=True, eq=False)
-class Convolve(IntegerOp):
-    """rescale(bias + sum of weight * input code), on images of [row, column, channel].
-
-    The bias has the input's zero point folded in, so padding is read as that zero point.
-    """
-
-    window: Window
-    groups: int
-    weights: Array  # [output channel, tap, input channel of the group]
-    bias: Array  # int64
-    input_zero_point: int
-    rescale: Rescale
-
-    @property
-    def input_channels(self) -> int:
-        return int(self.weights.shape[2]) * self.groups
-
-    @property
-    def output_channels(self) -> int:
-        return len(self.weights)
-
-    @property
-    def depth(self) -> int:
-        """Products in one sum."""
-        return int(self.weights[0].size)
-
-    @property
-    def is_depthwise(self) -> bool:
-        return self.groups > 1 and self.groups == self.input_channels
-
-    @property
-    def macs(self) -> int:
-        return self.window.output_pixels * self.weights.size
-
-    def sum_bounds(self, input_magnitude: int) -> Array:
-        """For each channel, a bound on the magnitude of every partial sum, in any order."""
-        bounds: Array = np.abs(self.bias) + np.abs(self.weights.astype(np.int64)).sum(axis=(1, 2)) * input_magnitude
-        return bounds
-
-    @functools.cached_property
-    def _exact_floats(self) -> Array:
-        return self.weights.astype(np.float64)  # the sums stay far below 2^53, and BLAS is quick
-
-    def run(self, *inputs: Array) -> Array:
-        patches = self.window.patches(inputs[0].astype(np.float64), self.input_zero_point)
-        return self.rescale(convolve(patches, self._exact_floats, self.groups).astype(np.int64) + self.bias)
-
-    def describe(self) -> str:
-        if self.window.is_pointwise and self.window.columns.size == 1 and self.groups == 1:
-            rows = f"{self.window.rows.size}x" if self.window.rows.size > 1 else ""
-            return f"dense {rows}{self.input_channels} -> {rows}{self.output_channels}"
-        kind = "depthwise" if self.is_depthwise else "conv" if self.groups == 1 else f"conv in {self.groups} groups"
-        return f"{kind} {self.window.describe(self.input_channels, self.output_channels)}"
+__all__ = ["Conv", "Convolve", "Dense", "Layer", "convolve"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,7 +102,8 @@ class Dense(Layer):
     def lower(self, site: Site) -> View:
         source = site.input().move_axis(self.axis, -1)
         depth = self.input_channels
-        if not _holds_whole_vectors(source, depth):
+        # Blocks of weights share an exponent in the model's own order.
+        if self.weights.format == "mxfp4" or not _holds_whole_vectors(source, depth):
             source = site.contiguous(source)
         row, place = np.divmod(source.index, depth)
         order = np.argsort(place.reshape(-1, depth)[0])
@@ -179,7 +112,7 @@ class Dense(Layer):
 
         rows = source.value.count // depth
         op, output = self._quantize(site, source, Window(Sweep(rows, rows)), order)
-        result = site.emit(op, [source], (rows, op.output_channels), output, clamped=True)
+        result = site.emit(packed(op, self.weights), [source], (rows, op.output_channels), output, clamped=True)
         return result.at(result.index[row[..., 0]]).move_axis(-1, self.axis)
 
 
@@ -218,5 +151,5 @@ class Conv(Layer):
     def lower(self, site: Site) -> View:
         source = site.input()
         op, output = self._quantize(site, source, self.sliding.window)
-        shape = (op.window.output_pixels, op.output_channels)
-        return self.sliding.lower(site, source, lambda image: site.emit(op, [image], shape, output, clamped=True))
+        step, shape = packed(op, self.weights), (op.window.output_pixels, op.output_channels)
+        return self.sliding.lower(site, source, lambda image: site.emit(step, [image], shape, output, clamped=True))

@@ -11,6 +11,7 @@ from qgen.ir.view import View, positions
 from qgen.ir.window import Sweep, Window
 from qgen.limits import MAX_CONSTANT_ELEMENTS
 from qgen.ops.layers import Layer, convolve
+from qgen.ops.packed import packed
 from qgen.ops.spatial import Sliding
 
 
@@ -87,8 +88,8 @@ class ConvTranspose(Layer):
         )
         bias = whole.bias[channel] + whole.input_zero_point * unused
         op = replace(whole, window=plain.window, weights=weights, bias=bias, rescale=rescale)
-        shape = (op.window.output_pixels, op.output_channels)
-        phases = plain.lower(site, source, lambda image: site.emit(op, [image], shape, output, clamped=True))
+        step, shape = packed(op, self.weights), (op.window.output_pixels, op.output_channels)
+        phases = plain.lower(site, source, lambda image: site.emit(step, [image], shape, output, clamped=True))
         site.note("runs as a convolution with channels for each phase of its stride")
         return phases.at(self._interleaved(phases.index))
 
