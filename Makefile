@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 EXAMPLE := examples/fashion
 
-.PHONY: demo test lint descriptors benchmarks compare
+.PHONY: demo test lint descriptors operators benchmarks compare
 
 demo: $(VENV)/.run
 	$(BIN)/qgen generate $(EXAMPLE)/model.onnx --record $(EXAMPLE)/record.txt --name fashion --target cortex-m4 -o build/fashion
@@ -24,6 +24,9 @@ descriptors: $(VENV)/.dev
 	for schema in proto/*.proto; do \
 	  $(BIN)/python -m grpc_tools.protoc -I proto --descriptor_set_out=$${schema%.proto}.desc $$schema || exit; \
 	done
+
+operators: $(VENV)/.run
+	$(BIN)/qgen operators > docs/operators.md
 
 benchmarks: $(VENV)/.dev
 	$(BIN)/python -m benchmarks update

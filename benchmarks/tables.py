@@ -67,6 +67,10 @@ def timing_tables(timings: dict[str, Any]) -> dict[str, str]:
             ("Layers", "`balanced`, s", "`ram`, s"),
             ((int(layers), *seconds.values()) for layers, seconds in timings["planning"].items()),
         ),
+        "refusals": table(
+            ("Past the limit on", "Refused in, s"),
+            ((file.partition(".")[0].replace("_", " "), seconds) for file, seconds in timings["refusals"].items()),
+        ),
         "growth": table(("Size", "Time, s", "Memory, MiB"), ((size, *run.values()) for size, run in growth)),
     }
 

@@ -15,6 +15,7 @@ from onnx import helper, numpy_helper
 
 import qgen
 from benchmarks.corpus import FLOAT_TWINS, ROOT, model_file, scales
+from benchmarks.oversized import WRITERS, generate_under_cap
 from qgen.options import Options
 from qgen.plan import make_plan
 
@@ -30,7 +31,16 @@ def time_all() -> dict[str, Any]:
             "planning": {str(layers): _planning_seconds(layers, work) for layers in LAYER_COUNTS},
             "weights": {str(width * width): _dense_run(width, 32, work) for width in (500, 1581)},
             "samples": {str(count): _dense_run(256, count, work) for count in (10_000, 100_000)},
+            "refusals": {file: _refusal_seconds(work / file) for file in WRITERS},
         }
+
+
+def _refusal_seconds(path: Path) -> float:
+    WRITERS[path.name](path)
+    start = time.perf_counter()
+    if generate_under_cap(path).returncode != 2:
+        raise SystemExit(f"{path.name} was not refused")
+    return round(time.perf_counter() - start, 2)
 
 
 def _generate_seconds(name: str, work: Path) -> dict[str, float]:

@@ -6,6 +6,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
@@ -28,7 +29,7 @@ def reported(action: Callable[..., Outcome]) -> Callable[..., None]:
             sys.stdout.reconfigure(errors="backslashreplace")
         SHOW_PROGRESS.set(True)
         try:
-            result, show = action(**arguments)
+            result, show = _within_memory(action, arguments)
         except QgenError as error:
             click.echo(f"error: {error}", err=True)
             if as_json:
@@ -42,3 +43,11 @@ def reported(action: Callable[..., Outcome]) -> Callable[..., None]:
             show(result)
 
     return run
+
+
+def _within_memory(action: Callable[..., Outcome], arguments: dict[str, object]) -> Outcome:
+    try:
+        return action(**arguments)
+    except MemoryError:
+        files = ", ".join(str(value) for value in arguments.values() if isinstance(value, Path) and value.is_file())
+        raise QgenError(f"out of memory on {files or 'this input'}. Use a smaller model, or more memory.") from None

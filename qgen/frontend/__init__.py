@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from qgen.discovery import import_modules
 from qgen.frontend.model import Model, ReadOptions, read_model_bytes
 
-__all__ = ["Model", "ReadOptions", "is_tflite", "read_model"]
+__all__ = ["Model", "ReadOptions", "is_tflite", "operator_limits", "read_model"]
 
 
 def read_model(path: Path, options: ReadOptions) -> Model:
@@ -22,3 +23,15 @@ def read_model(path: Path, options: ReadOptions) -> Model:
 def is_tflite(path: Path, content: bytes) -> bool:
     """By its mark, or else by its name, so that a damaged file gets the right message."""
     return content[4:8] == b"TFL3" or path.suffix == ".tflite"
+
+
+def operator_limits() -> dict[str, dict[str, str]]:
+    """By format, each supported operator with its limits."""
+    from qgen.frontend.onnx.node import TRANSLATORS as ONNX
+    from qgen.frontend.tflite.node import TRANSLATORS as TFLITE
+
+    import_modules(__name__)
+    return {
+        "onnx": {name: ONNX[name].limits for name in sorted(ONNX)},
+        "tflite": {name: TFLITE[name].limits for name in sorted(TFLITE)},
+    }

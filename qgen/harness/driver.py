@@ -38,7 +38,7 @@ def core_for(folder: Folder) -> str:
 def run_c(folder: Folder, build: Build, mode: Mode, samples: Iterable[Sample], stream: bool = False) -> list[Sample]:
     """For each sample, flat arrays: the outputs' codes (raw), their real values, or every step's output (trace)."""
     samples = list(samples)
-    glue, cflags = _glue(folder, mode, stream, is_checked=True), _cflags(folder, build, mode)
+    glue, cflags = _glue(folder, mode, stream, True, is_guarded=bool(build.core)), _cflags(folder, build, mode)
     arguments = (folder.c_files, [folder.path], glue, _to_bytes(samples))
     timeout = 120 + len(samples) * folder.program.macs / _SLOWEST_MACS_A_SECOND
     if build.core is None:
@@ -57,7 +57,7 @@ def run_c(folder: Folder, build: Build, mode: Mode, samples: Iterable[Sample], s
 
 def measure_c(folder: Folder, build: Build, mode: Mode, sample: Sample) -> Measurement:
     assert build.core is not None
-    glue = _glue(folder, mode, stream=False, is_checked=False)
+    glue = _glue(folder, mode, stream=False, is_checked=False, is_guarded=False)
     arguments = (folder.c_files, [folder.path], glue, _to_bytes([sample]))
     return measure(build.core, *arguments, cflags=_cflags(folder, build, mode), compiler=build.compiler)
 
@@ -68,13 +68,13 @@ def parse_output(folder: Folder, mode: Mode, output: bytes, count: int) -> list[
     values = [program.value[name] for name in names]
     record = np.dtype([("", "float32" if mode == "real" else value.format.dtype, (value.count,)) for value in values])
     if len(output) != count * record.itemsize:
-        raise ProgramFailedError(f"{folder.path}: the C wrote {len(output)} bytes, not {count * record.itemsize}.")
+        raise ProgramFailedError(f"{folder.path}: the C wrote outside its arena, or its outputs have another size.")
     return [tuple(row) for row in np.frombuffer(output, record)]
 
 
-def _glue(folder: Folder, mode: Mode, stream: bool, is_checked: bool) -> str:
+def _glue(folder: Folder, mode: Mode, stream: bool, is_checked: bool, is_guarded: bool) -> str:
     context = {"name": folder.name, "program": folder.program, "manifest": folder.manifest}
-    return render("harness/glue.c.j2", mode=mode, stream=stream, is_checked=is_checked, **context)
+    return render("harness/glue.c.j2", mode=mode, stream=stream, is_checked=is_checked, is_guarded=is_guarded, **context)
 
 
 def _cflags(folder: Folder, build: Build, mode: Mode) -> Sequence[str]:

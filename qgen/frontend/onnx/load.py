@@ -22,12 +22,14 @@ def parse(path: Path, content: bytes) -> tuple[onnx.ModelProto, dict[str, str]]:
     foreign = QgenError(f"{path} is truncated, or is neither an ONNX nor a TFLite model. Export or copy it again.")
     try:
         model = onnx.ModelProto.FromString(content)
-    except DecodeError:
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise QgenError(f"{path} nests subgraphs past protobuf's limit. Export it without control flow.") from None
         raise foreign from None
-    if not model.graph.output or not model.opset_import or _has_broken_text(model):
-        raise foreign
     if len(model.graph.node) > MAX_NODES:
         raise QgenError(f"{path} has more than the limit of {MAX_NODES} nodes. Use a smaller model.")
+    if not model.graph.output or not model.opset_import or _has_broken_text(model):
+        raise foreign
     if opsets(model).get("", OLDEST_OPSET) < OLDEST_OPSET:
         raise QgenError(f"{path} has opset {opsets(model)['']}. Export it with opset {OLDEST_OPSET} or later.")
 
