@@ -61,7 +61,7 @@ WRITERS: dict[str, Callable[[Path], object]] = {
     "constant_elements.onnx": _large_constant,
     "nesting.onnx": _deep_branches,
     "record_size.txt": _sparse(32 * MAX_CHARACTERS),
-    "record_nesting.txt": lambda path: path.write_text("record {" * 1_000_000),
+    "record_nesting.txt": lambda path: path.write_text("record {" + "value {" * 1_000_000),
 }
 
 

@@ -189,7 +189,9 @@ def resize(net, x):
 
 def recurrent(net, x):
     """Its channels are the steps in time, and its rows a batch."""
-    kind, gates, extra = pick(net, ("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": pick(net, 0, 1)}), ("RNN", 1, {}))
+    kind, gates, extra = pick(
+        net, ("LSTM", 4, {}), ("GRU", 3, {"linear_before_reset": pick(net, 0, 1)}), ("RNN", 1, {})
+    )
     (direction, count), units = pick(net, ("forward", 1), ("reverse", 1), ("bidirectional", 2)), pick(net, 1, 3, 4, 7)
     weights = [net.random.normal(0, 0.6 * depth**-0.5, (count, gates * units, depth)) for depth in (x.shape[3], units)]
     bias = net.random.normal(0, 0.2, (count, 2 * gates * units))

@@ -74,7 +74,9 @@ def parse_output(folder: Folder, mode: Mode, output: bytes, count: int) -> list[
 
 def _glue(folder: Folder, mode: Mode, stream: bool, is_checked: bool, is_guarded: bool) -> str:
     context = {"name": folder.name, "program": folder.program, "manifest": folder.manifest}
-    return render("harness/glue.c.j2", mode=mode, stream=stream, is_checked=is_checked, is_guarded=is_guarded, **context)
+    return render(
+        "harness/glue.c.j2", mode=mode, stream=stream, is_checked=is_checked, is_guarded=is_guarded, **context
+    )
 
 
 def _cflags(folder: Folder, build: Build, mode: Mode) -> Sequence[str]:

@@ -1,3 +1,5 @@
+"""Fixtures that run commands as a user would, with qgen installed from its wheel."""
+
 import os
 import site
 import subprocess
