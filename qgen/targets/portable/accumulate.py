@@ -34,7 +34,7 @@ def _kernel(op: IntegerOp, task: Task[Any]) -> Kernel | None:
 
 @_kernel.register
 def _dense(op: Convolve, task: Task[Convolve]) -> Kernel | None:
-    if op.groups > 1 or op.sum_bounds(magnitude(task.inputs[0])).max() > INT32_MAX:
+    if type(op) is not Convolve or op.groups > 1 or op.sum_bounds(magnitude(task.inputs[0])).max() > INT32_MAX:
         return None
     tables, scalars = rescale_arguments(op.rescale)
     tables += [Table("weights", op.weights, "[output channel][input]"), Table("bias", narrowest(op.bias), "[channel]")]

@@ -22,8 +22,11 @@ _SLOWEST_WORTH_OFFERING = {"speed": 1.25, "balanced": 1.25, "ram": 4.0, "size": 
 
 
 def layer_kernels(task: Task[Convolve], core: Core) -> list[Kernel]:
-    kernels = [plain_kernel(task, core), *_with_32_bit_sums(task, core)]
-    most_cycles = min(kernel.cycles for kernel in kernels) * _SLOWEST_WORTH_OFFERING[task.goal]
+    return worth_offering([plain_kernel(task, core), *_with_32_bit_sums(task, core)], task.goal)
+
+
+def worth_offering(kernels: list[Kernel], goal: str) -> list[Kernel]:
+    most_cycles = min((kernel.cycles for kernel in kernels), default=0) * _SLOWEST_WORTH_OFFERING[goal]
     return [kernel for kernel in kernels if kernel.cycles <= most_cycles]
 
 
