@@ -1,85 +1,112 @@
 """How a sum in a core register becomes an output code. It goes with templates/kernels/dsp/epilogue.j2."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qgen.ir.types import Array, Format
-from qgen.ops.layers import Convolve
+from qgen.ir.types import Array
+from qgen.numerics.rescale import Rescale
+from qgen.targets.dsp.one_shift import OneShift, one_shift_form
 from qgen.targets.high_word import high_word_form
-from qgen.targets.offers import Task
-from qgen.targets.simd.pieces import Constants, sum_range
 
 
 @dataclass(frozen=True)
 class Clamp:
     """One SSAT or USAT, then a comparison for each end that it does not cover."""
 
-    saturate: tuple[str, int] | None = None
+    saturate: tuple[str, int]
     low: int | None = None
     high: int | None = None
 
     @classmethod
-    def between(cls, low: int, high: int, least: int, most: int) -> "Clamp":
-        """For values from `least` to `most`."""
-        if low <= least and most <= high:
-            return cls()
+    def between(cls, low: int, high: int) -> "Clamp":
         bits = max(high, -1 - low, 1).bit_length()
         saturate, floor = (("usat", bits), 0) if low >= 0 else (("ssat", bits + 1), -1 << bits)
-        needs_low, needs_high = max(least, floor) < low, min(most, (1 << bits) - 1) > high
-        return cls(saturate, low if needs_low else None, high if needs_high else None)
+        return cls(saturate, low if low > floor else None, high if high < (1 << bits) - 1 else None)
 
     @property
     def cycles(self) -> int:
         return 1 + 3 * (self.low is not None) + 3 * (self.high is not None)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Epilogue:
-    """A HighWord form, of which the shift is `fixed_shift` or one of the constants. With no constants, a raw sum."""
+    """The instructions of a HighWord form. Its shift is `fixed_shift`, or else one of the constants."""
 
-    format: Format
-    constants: Constants
-    pre_shift: int = 0  # what the sums still lack of the form's
+    dtype: str
+    clamp: Clamp
+    shared: tuple[str, ...]  # constants that head the table, and are kept on the stack
+    own: tuple[str, ...]  # constants of each channel
     fixed_shift: int = 0
-    clamp: Clamp = Clamp()
+    pre_shift: int = 0  # what the sums still lack of the form's
+    even_code: int | None = None  # if ties round to even: the lowest bit of the zero point
+
+    def __contains__(self, constant: str) -> bool:
+        return constant in self.shared + self.own
 
     @property
-    def is_raw(self) -> bool:
-        return "multiplier" not in self.constants
+    def itemsize(self) -> int:
+        return np.dtype(self.dtype).itemsize
 
     @property
     def cycles(self) -> int:
         """For each output, with its store. It is also the number of instructions."""
-        scaling = bool(self.pre_shift) + 2 * ("negative_step" in self.constants) + ("shift" in self.constants)
-        return 2 + scaling + self.clamp.cycles
-
-    def own_words(self, channels: Array | slice) -> Array:
-        """[channel][constant]"""
-        return np.array([values[channels] for values in self.constants.own.values()], np.int64).T.ravel()
+        ties = 2 * ("negative_step" in self) + (0 if self.even_code is None else 6 + self.even_code)
+        return 2 + bool(self.pre_shift) + ("shift" in self) + ties + self.clamp.cycles
 
 
-def raw_sums(scale_bits: int = 0) -> Epilogue:
-    return Epilogue(Format("int32"), Constants({}, {}), fixed_shift=scale_bits)
+@dataclass(frozen=True, eq=False)
+class Ending:
+    """An Epilogue with its numbers, for sums that carry a factor of 2^scale_bits and start from `offset`."""
+
+    epilogue: Epilogue
+    constants: dict[str, Array]
+    scale_bits: int
+    offset: Array | int = 0
+
+    @property
+    def header(self) -> Array:
+        return np.array([self.constants[name][0] for name in self.epilogue.shared], np.int64)
+
+    @property
+    def own(self) -> Array:
+        """[channel, constant]"""
+        channels = len(self.constants["multiplier"])
+        return np.array([self.constants[name] for name in self.epilogue.own], np.int64).reshape(-1, channels).T
 
 
-def fit_epilogue(task: Task[Convolve], scale_bits: int = 0) -> Epilogue | None:
-    """For sums that carry a factor of 2^scale_bits. None if the rescale has no such form."""
-    rescale, sums = task.op.rescale, sum_range(task)
-    bounds = np.abs(sums).max(axis=0)
-    form = high_word_form(rescale, bounds)
+def fit_ending(rescale: Rescale, sums: Array, dtype: str, scale_bits: int = 0) -> Ending | None:
+    """The cheapest that is exact for sums from sums[0] to sums[1]."""
+    plain = plain_ending(rescale, sums, dtype, scale_bits)
+    if plain and plain.epilogue.fixed_shift and plain.epilogue.even_code is None:
+        return plain
+    form = one_shift_form(rescale, sums, scale_bits) if scale_bits else None
+    return one_shift_ending(rescale, form, dtype, scale_bits) if form else plain
+
+
+def one_shift_ending(rescale: Rescale, form: OneShift, dtype: str, scale_bits: int) -> Ending:
+    constants = {"multiplier": form.multiplier, "addend": form.addend}
+    return Ending(_epilogue(rescale, dtype, constants, form.shift), constants, scale_bits, form.offset)
+
+
+def plain_ending(rescale: Rescale, sums: Array, dtype: str, scale_bits: int = 0) -> Ending | None:
+    """With the rescale's own multipliers. Rounding to even is rounding up, and a correction of the ties."""
+    bounds, to_even = np.abs(sums).max(axis=0), rescale.rounding == "half_even"
+    upward = replace(rescale, rounding="half_up") if to_even else rescale
+    form = high_word_form(upward, bounds)
     if form and form.pre_shift < scale_bits:
-        form = high_word_form(rescale, bounds, scale_bits)
+        form = high_word_form(upward, bounds, scale_bits)
     if not form:
         return None
-    fields = {"multiplier": form.multiplier, "addend": form.addend}
-    fields |= {"negative_step": form.negative_step} if form.negative_step.any() else {}
-    # A shift in the code is free, but layers that differ in it cannot share that code.
-    is_fixed = rescale.shared_shift is not None and task.goal != "size"
-    fields |= {} if is_fixed else {"shift": form.shift}
+    constants = {"multiplier": form.multiplier, "addend": form.addend}
+    constants |= {"negative_step": form.negative_step} if form.negative_step.any() else {}
+    constants |= {"shift": form.shift} if rescale.shared_shift is None else {}
+    epilogue = _epilogue(rescale, dtype, constants, 0 if "shift" in constants else int(form.shift[0]))
+    even_code = rescale.zero_point % 2 if to_even else None
+    return Ending(replace(epilogue, pre_shift=form.pre_shift - scale_bits, even_code=even_code), constants, scale_bits)
 
-    top = ((sums << form.pre_shift) * form.multiplier >> 32) + form.addend - (sums < 0) * form.negative_step
-    least, most = top >> form.shift
-    clamp = Clamp.between(rescale.low, rescale.high, int(least.min()), int(most.max()))
-    fixed_shift = int(form.shift[0]) if is_fixed else 0
-    return Epilogue(task.output.format, Constants.split(fields), form.pre_shift - scale_bits, fixed_shift, clamp)
+
+def _epilogue(rescale: Rescale, dtype: str, constants: dict[str, Array], fixed_shift: int) -> Epilogue:
+    shared = tuple(name for name, values in constants.items() if (values == values[0]).all())
+    own = tuple(name for name in constants if name not in shared)
+    return Epilogue(dtype, Clamp.between(rescale.low, rescale.high), shared, own, fixed_shift)

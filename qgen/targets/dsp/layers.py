@@ -1,0 +1,46 @@
+"""All that a core with the DSP extension can run a layer with."""
+
+import itertools
+
+from qgen.ir.plan import Kernel
+from qgen.ops.layers import Convolve
+from qgen.ops.packed import NibbleConvolve
+from qgen.targets.dsp.compact import compact_kernels
+from qgen.targets.dsp.convolve import product_kernels
+from qgen.targets.dsp.slide import slide_kernels
+from qgen.targets.dsp.strips import strip_kernels
+from qgen.targets.offers import Task, offers
+
+# In cycles a byte. A kernel that is not the cheapest at any pair of these is not worth offering.
+_FLASH_PRICES = (0.25, 1, 2.5, 6, 15, 40, 100, 1000)
+_RAM_PRICES = (0, 10, 200)
+
+
+def layers(task: Task[Convolve]) -> list[Kernel]:
+    if not {task.inputs[0].format.dtype, task.op.weights.dtype.name} <= {"int8", "int16"}:
+        return []
+    if task.output.format.dtype not in ("int8", "int16", "int32"):
+        return []
+    tuned = _worth_offering([*slide_kernels(task), *strip_kernels(task), *product_kernels(task)])
+    return [*tuned, *compact_kernels(task)] if task.goal == "size" else tuned
+
+
+offers(Convolve)(layers)
+offers(NibbleConvolve)(layers)
+
+
+def _worth_offering(kernels: list[Kernel]) -> list[Kernel]:
+    costs = [
+        (kernel.cycles, kernel.code_bytes + kernel.table_bytes, kernel.scratch_bytes + _rows_in_flight(kernel))
+        for kernel in kernels
+    ]
+    best = {
+        min((cycles + flash * flash_price + ram * ram_price, number) for number, (cycles, flash, ram) in enumerate(costs))[1]
+        for flash_price, ram_price in itertools.product(_FLASH_PRICES, _RAM_PRICES)
+        if costs
+    }
+    return [kernels[number] for number in sorted(best)]
+
+
+def _rows_in_flight(kernel: Kernel) -> int:
+    return kernel.rows.in_flight * kernel.rows.elements if kernel.rows else 0
