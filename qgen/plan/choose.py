@@ -1,11 +1,13 @@
-"""Picks a kernel for each step from those that its target offers."""
+"""Picks a kernel for each step from those that its target offers, by giving a byte a price in cycles."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from qgen.ir.plan import Kernel, Routine
 from qgen.ir.program import IntegerOp, Program, Step
+from qgen.ops.layers import Convolve
+from qgen.plan.overlap import least_lead
 from qgen.targets.offers import Task, kernels_for
 
 
@@ -13,15 +15,30 @@ class _Prices(NamedTuple):
     """How many cycles a byte has to save."""
 
     flash: float
-    ram: float
+    peak_ram: float  # beyond what the hungriest step needs anyway
+    scratch: float
 
 
 _PRICES = {
-    "speed": _Prices(flash=0.5, ram=0.5),
-    "balanced": _Prices(flash=20, ram=10),
-    "size": _Prices(flash=1000, ram=10),
-    "ram": _Prices(flash=20, ram=200),
+    "speed": _Prices(flash=0.25, peak_ram=0.5, scratch=0),
+    "balanced": _Prices(flash=20, peak_ram=20, scratch=0.25),
+    "size": _Prices(flash=1000, peak_ram=10, scratch=1),
+    "ram": _Prices(flash=20, peak_ram=0, scratch=200),
 }
+# By default flash gets cheaper for as long as the model stays within what a library of kernels would take: the weights,
+# 12 bytes a channel, and some code for each kind of work. But 1% more flash must always save this share of the cycles.
+_LEAST_GAIN_OF_A_PERCENT = 0.001
+_CHANNEL_BYTES = 12
+_TABLE_ALLOWANCE = 1.04
+_CODE_ALLOWANCE = {"model": 2000, "sliding layer": 1800, "step": 400, "most": 17000}
+_PRICE_STEP = 1.25
+_ROUNDS = 3
+
+
+class _Offer(NamedTuple):
+    kernel: Kernel
+    code: str
+    cycles: float  # with the price of its RAM
 
 
 def task_for(program: Program, step: Step, target: str, goal: str) -> Task[Any]:
@@ -29,21 +46,73 @@ def task_for(program: Program, step: Step, target: str, goal: str) -> Task[Any]:
 
 
 def choose_kernels(program: Program, target: str, goal: str) -> list[Kernel]:
-    prices = _PRICES[goal]
-    offers = [kernels_for(task_for(program, step, target, goal)) for step in program.steps]
-    code = {kernel: _code_identity(kernel.routine) for kernels in offers for kernel in kernels}
-    sharers = Counter(identity for kernels in offers for identity in {code[kernel] for kernel in kernels})
+    tasks, prices = [task_for(program, step, target, goal) for step in program.steps], _PRICES[goal]
+    offers = _priced(tasks, prices)
+    price = prices.flash
+    chosen = _cheapest(offers, price)
+    if goal == "balanced" and chosen:
+        allowance = _flash_allowance(tasks, chosen)
+        least_price = 100 * _LEAST_GAIN_OF_A_PERCENT * sum(offer.cycles for offer in chosen) / max(_flash(chosen), 1)
+        while (price := price / _PRICE_STEP) >= max(least_price, _PRICES["speed"].flash):
+            if _flash(faster := _cheapest(offers, price)) > allowance:
+                break
+            chosen = faster
+    return [offer.kernel for offer in chosen]
 
-    def cost(kernel: Kernel) -> float:
-        flash = kernel.code_bytes / sharers[code[kernel]] + kernel.table_bytes
-        return kernel.cycles + prices.flash * flash + prices.ram * (kernel.scratch_bytes + kernel.stack_bytes)
 
-    return [min(kernels, key=cost) for kernels in offers]
+def _priced(tasks: Sequence[Task[Any]], prices: _Prices) -> list[list[_Offer]]:
+    needs = [{kernel: _ram_need(task, kernel) for kernel in kernels_for(task)} for task in tasks]
+    peak = max((min(need.values()) for need in needs), default=0)
+
+    def offer(kernel: Kernel, need: int) -> _Offer:
+        ram = prices.peak_ram * max(need - peak, 0) + prices.scratch * (kernel.scratch_bytes + kernel.stack_bytes)
+        return _Offer(kernel, _code_identity(kernel.routine), kernel.cycles + ram)
+
+    return [[offer(*item) for item in need.items()] for need in needs]
 
 
-def _code_identity(routine: Routine) -> Hashable:
+def _ram_need(task: Task[Any], kernel: Kernel) -> int:
+    """If the output lies over the first input as far as it may."""
+    given = sum(value.size for value in task.inputs)
+    lead = least_lead(kernel.rows, 0, task.inputs[0], task.output) if task.inputs else None
+    buffers = given + task.output.size if lead is None else max(given + lead, task.output.size)
+    return buffers + kernel.scratch_bytes + kernel.stack_bytes
+
+
+def _cheapest(offers: Sequence[Sequence[_Offer]], price: float) -> list[_Offer]:
+    """Code is paid for in equal shares: at first by all steps that could use it, and then by those that did."""
+    sharers = Counter(code for choices in offers for code in {offer.code for offer in choices})
+
+    def cost(offer: _Offer) -> float:
+        return offer.cycles + price * (offer.kernel.code_bytes / max(sharers[offer.code], 1) + offer.kernel.table_bytes)
+
+    for _ in range(_ROUNDS):
+        chosen = [min(choices, key=cost) for choices in offers]
+        sharers = Counter(offer.code for offer in chosen)
+    return chosen
+
+
+def _flash(chosen: Sequence[_Offer]) -> int:
+    code = {offer.code: offer.kernel.code_bytes for offer in chosen}
+    return sum(code.values()) + sum(offer.kernel.table_bytes for offer in chosen)
+
+
+def _flash_allowance(tasks: Sequence[Task[Any]], lean: Sequence[_Offer]) -> float:
+    tables, code = 0, _CODE_ALLOWANCE["model"]
+    for task, offer in zip(tasks, lean, strict=True):
+        op, slides = task.op, False
+        if type(op) is Convolve:
+            tables += op.weights.nbytes + _CHANNEL_BYTES * op.output_channels
+            slides = op.window.output_pixels > 1
+        else:
+            tables += offer.kernel.table_bytes
+        code += _CODE_ALLOWANCE["sliding layer" if slides else "step"]
+    return _TABLE_ALLOWANCE * tables + min(code, _CODE_ALLOWANCE["most"])
+
+
+def _code_identity(routine: Routine) -> str:
     """Routines that agree in this are likely to render to the same text, and so to be in flash once."""
     parameters = (
         value.describe() if isinstance(value, IntegerOp) else repr(value) for value in routine.parameters.values()
     )
-    return routine.template, *parameters, *map(_code_identity, routine.calls.values())
+    return "\n".join((routine.template, *parameters, *map(_code_identity, routine.calls.values())))
