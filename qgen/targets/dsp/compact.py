@@ -12,10 +12,10 @@ from qgen.ir.types import Array
 from qgen.ops.layers import Convolve
 from qgen.targets.dsp.epilogue import Clamp
 from qgen.targets.dsp.forms import Form
+from qgen.targets.dsp.pieces import as_words, padded, sum_range
 from qgen.targets.high_word import high_word_form
 from qgen.targets.offers import Task
 from qgen.targets.parts import window_rows
-from qgen.targets.simd.pieces import as_words, padded, sum_range
 
 _LANES = 4
 _FORM = Form(1, 8, is_folded=True)

@@ -12,11 +12,11 @@ from qgen.ops.layers import Convolve
 from qgen.ops.packed import NibbleConvolve
 from qgen.targets.dsp.epilogue import Ending, fit_ending
 from qgen.targets.dsp.forms import Form
+from qgen.targets.dsp.pieces import as_words, sum_range
 from qgen.targets.dsp.routes import Patches, layer_kernel, leftover_pixels, pixels_of_a_call, routes
 from qgen.targets.dsp.tiles import Outputs, product_tile
 from qgen.targets.dsp.walks import Walk, walks, weights_in_order
 from qgen.targets.offers import Task
-from qgen.targets.simd.pieces import as_words, sum_range
 
 _SHAPES = ((3, 2), (2, 3), (2, 2), (1, 5), (1, 4), (1, 3))  # pixels by channels
 _WRITTEN_STEPS = (1, 2, 4, 8, 16, 36)
@@ -66,7 +66,7 @@ def _ending(task: Task[Convolve], form: Form) -> Ending | None:
 def _shapes(form: Form, most_pixels: int, channels: int) -> list[tuple[int, int]]:
     """The widest tile for each number of pixels. For one pixel, also one that may leave no channels over."""
     shapes = [(pixels, width) for pixels, width in _SHAPES if pixels <= most_pixels and form.fits(pixels, width)]
-    widest = {pixels: width for pixels, width in reversed(shapes)}
+    widest = dict(reversed(shapes))
     shapes = [(pixels, width) for pixels, width in shapes if width >= widest[pixels] - (pixels == 1)]
     return list(dict.fromkeys((pixels, min(width, channels)) for pixels, width in shapes))
 

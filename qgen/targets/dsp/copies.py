@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from qgen.ir.plan import Routine
-from qgen.targets.simd.pieces import Unrolling
+from qgen.targets.dsp.pieces import Unrolling
 
 _BATCH_BYTES = 16  # four registers
 _WRITTEN_BATCHES = 4

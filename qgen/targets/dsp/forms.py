@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qgen.ir.types import Array
-from qgen.targets.simd.pieces import as_words, padded
+from qgen.targets.dsp.pieces import as_words, padded
 
 _FREE_REGISTERS = 12  # beside the pointers to the inputs and to the table
 

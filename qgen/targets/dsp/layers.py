@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 from qgen.ir.plan import Kernel
 from qgen.ops.layers import Convolve
 from qgen.ops.packed import NibbleConvolve
@@ -30,15 +32,11 @@ offers(NibbleConvolve)(layers)
 
 
 def _worth_offering(kernels: list[Kernel]) -> list[Kernel]:
-    costs = [
-        (kernel.cycles, kernel.code_bytes + kernel.table_bytes, kernel.scratch_bytes + _rows_in_flight(kernel))
-        for kernel in kernels
-    ]
-    best = {
-        min((cycles + flash * flash_price + ram * ram_price, number) for number, (cycles, flash, ram) in enumerate(costs))[1]
-        for flash_price, ram_price in itertools.product(_FLASH_PRICES, _RAM_PRICES)
-        if costs
-    }
+    cycles = np.array([kernel.cycles for kernel in kernels])
+    flash = np.array([kernel.code_bytes + kernel.table_bytes for kernel in kernels])
+    ram = np.array([kernel.scratch_bytes + _rows_in_flight(kernel) for kernel in kernels])
+    prices = itertools.product(_FLASH_PRICES, _RAM_PRICES) if kernels else ()
+    best = {int((cycles + flash * flash_price + ram * ram_price).argmin()) for flash_price, ram_price in prices}
     return [kernels[number] for number in sorted(best)]
 
 

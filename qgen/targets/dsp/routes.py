@@ -13,9 +13,9 @@ from qgen.ir.plan import Kernel, Routine, Table, aligned
 from qgen.ir.window import SINGLE, Sweep
 from qgen.ops.layers import Convolve
 from qgen.targets.dsp.copies import CALL_CYCLES, Copy
+from qgen.targets.dsp.pieces import LARGEST_OFFSET, LARGEST_STEP
 from qgen.targets.offers import Task
 from qgen.targets.parts import window_rows
-from qgen.targets.simd.pieces import LARGEST_OFFSET, LARGEST_STEP
 
 _LARGEST_GATHERED_PATCH = 256
 _DRIVER_FRAME_BYTES = 96
@@ -118,7 +118,11 @@ def routes(task: Task[Convolve], blocks: tuple[int, ...], may_flip: bool, may_ga
     if columns.pad * pixel + 256 > LARGEST_OFFSET or not copied:
         return
     staged = staging(aligned(spanned), False)
-    steps = (staged.patches.pitch, op.weights.shape[2] * (op.groups > 1), columns.dilation * pixel * (columns.dilation > 1))
+    steps = (
+        staged.patches.pitch,
+        op.weights.shape[2] * (op.groups > 1),
+        columns.dilation * pixel * (columns.dilation > 1),
+    )
     flips = may_flip and not any(step % 2 for step in steps)
     for block in blocks if is_flat else (0,):
         yield replace(staging(aligned(spanned), flips), block=block)
@@ -134,7 +138,7 @@ def _gathering(route: Route, pixel: int, flips: bool) -> Iterator[Route]:
     length = right.count * pixel
     size, quad = down.count * length, QUAD * (1 if route.dtype == "int8" else 2)
     is_untidy = length % quad or source.pitch % 4 or down.step % 4
-    if is_untidy and 1 < down.count and size <= _LARGEST_GATHERED_PATCH and down.count * down.step <= LARGEST_OFFSET:
+    if is_untidy and down.count > 1 and size <= _LARGEST_GATHERED_PATCH and down.count * down.step <= LARGEST_OFFSET:
         pitch = -(-size // quad) * quad
         gather = Copy(route.dtype, source.pitch, pitch, length, runs=down.count, run_pitch=down.step, flips=flips)
         patches = Patches(Axis(down.count, length), Axis(right.count, pixel), pitch, flips, is_in_scratch=True)
@@ -154,7 +158,9 @@ def pixels_of_a_call(task: Task[Convolve], route: Route) -> int:
     return min(max(route.row_pixels, 2), whole) if task.goal == "ram" else whole
 
 
-def layer_kernel(task: Task[Convolve], route: Route, table: Table, tile: Tile, rest: Tile | None, groups: int) -> Kernel:
+def layer_kernel(
+    task: Task[Convolve], route: Route, table: Table, tile: Tile, rest: Tile | None, groups: int
+) -> Kernel:
     """The tiles run once for each of `groups`, which have equal shares of the channels and of the table."""
     op, copies = task.op, route.copies
     pixels = pixels_of_a_call(task, route)

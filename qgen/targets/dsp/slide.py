@@ -11,9 +11,9 @@ from qgen.ir.window import Sweep
 from qgen.ops.layers import Convolve
 from qgen.targets.dsp.epilogue import Ending, Epilogue, one_shift_ending, plain_ending
 from qgen.targets.dsp.one_shift import one_shift_form
+from qgen.targets.dsp.pieces import LARGEST_OFFSET, LARGEST_STEP, Unrolling, as_words, sum_range
 from qgen.targets.offers import Task
 from qgen.targets.parts import window_rows
-from qgen.targets.simd.pieces import LARGEST_OFFSET, LARGEST_STEP, Unrolling, as_words, sum_range
 
 _WRITTEN_OUTPUTS = (1, 2, 4, 8, 12, 24)
 _SCALE_BITS = 8  # that a weight has room for in a halfword

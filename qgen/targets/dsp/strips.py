@@ -9,10 +9,10 @@ from qgen.ir.plan import Kernel, Routine, Table
 from qgen.ir.types import Array
 from qgen.ops.layers import Convolve
 from qgen.targets.dsp.epilogue import Ending, fit_ending
+from qgen.targets.dsp.pieces import LARGEST_OFFSET, as_words, padded, sum_range
 from qgen.targets.dsp.routes import Patches, Tile, layer_kernel, leftover_pixels, pixels_of_a_call, routes
 from qgen.targets.dsp.tiles import Outputs
 from qgen.targets.offers import Task
-from qgen.targets.simd.pieces import LARGEST_OFFSET, as_words, padded, sum_range
 
 _MOST_TAPS = 121
 _MOST_PIXELS = 6
@@ -59,7 +59,8 @@ def strip_kernels(task: Task[Convolve]) -> Iterator[Kernel]:
             tiles = [
                 _tile(route.patches, passes, outputs, size, channel_step)
                 for count in (pixels, leftover_pixels(route, pixels))
-                if count and (outputs := Outputs(count, op.output_channels // groups, op.output_channels, ending.epilogue))
+                if count
+                and (outputs := Outputs(count, op.output_channels // groups, op.output_channels, ending.epilogue))
             ]
             if tiles[0] and tiles[-1]:
                 table = _pack(op, route.patches, passes, ending, groups)
@@ -98,7 +99,9 @@ def _tile(patches: Patches, passes: list[Pass], outputs: Outputs, size: int, cha
         plan.append((move, one.words, batches))
         instructions += bool(move) + one.words + sum(2 * len(o.offsets) - 1 + len(o.uses) for o in operands)
         waits += len(batches)
-    halves = [place for one, places in zip(passes, offsets, strict=True) for place in (*places, places[0])[: 2 * one.words]]
+    halves = [
+        place for one, places in zip(passes, offsets, strict=True) for place in (*places, places[0])[: 2 * one.words]
+    ]
     parameters = {
         "outputs": outputs,
         "passes": plan,

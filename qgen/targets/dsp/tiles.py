@@ -7,9 +7,9 @@ from typing import NamedTuple
 from qgen.ir.plan import Routine
 from qgen.targets.dsp.epilogue import Epilogue
 from qgen.targets.dsp.forms import Form
+from qgen.targets.dsp.pieces import LARGEST_OFFSET, Unrolling
 from qgen.targets.dsp.routes import QUAD, Tile
 from qgen.targets.dsp.walks import Walk
-from qgen.targets.simd.pieces import LARGEST_OFFSET, Unrolling
 
 _TURN_CYCLES = 8
 _STEPS_OF_A_LAST_GROUP = 4  # it runs once a tile, so little of it is written out

@@ -1,0 +1,84 @@
+"""The layers of the Cortex-M4 family, against the reference."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+
+from qgen.ir.types import Format
+from qgen.ir.window import Sweep, Window
+from qgen.ops.packed import NibbleConvolve
+from tests.builds import SANITIZED, on_core
+from tests.kernels import check_kernels, convolution, pointwise, random_window
+from tests.tools import on_cores
+
+OUTPUT_TYPES = ("int8", "int8", "int16", "int8", "int8", "int32", "int8")
+GOALS = ("size",)  # which is offered all that the others are
+LAYER_TEMPLATES = {"dsp/layer.c.j2", "dsp/depthwise_3x3.c.j2", "dsp/compact.c.j2"}
+
+
+def a_few(random, share):
+    """Of this family's kernels."""
+    return lambda kernel: kernel.routine.template.startswith("dsp/") and random.random() < share
+
+
+def three_by_three(random):
+    stride, sizes = int(random.choice([1, 1, 2])), random.integers(1, 15, 2).tolist()
+    if random.random() < 0.7:
+        return Window(*(Sweep.same(size, 3, stride, 1, random.random() < 0.3) for size in sizes))
+    return Window(*(Sweep.padded(size + 2, 3, stride, 1, *random.integers(0, 3, 2).tolist()) for size in sizes))
+
+
+def with_int4_weights(case):
+    op = replace(case.op, weights=case.op.weights >> 4, bias=case.op.bias >> 4)
+    op = replace(op, rescale=replace(op.rescale, shift=np.maximum(op.rescale.shift - 4, 1)))
+    return replace(case, op=NibbleConvolve(*(getattr(op, field.name) for field in fields(op))))
+
+
+def with_int16(case, what):
+    """The same layer, with 8 more bits in its inputs or 2 more in its weights."""
+    op, bits = case.op, 8 if what == "inputs" else 2
+    op = replace(op, bias=op.bias << bits, rescale=replace(op.rescale, shift=op.rescale.shift + bits))
+    if what == "weights":
+        return replace(case, op=replace(op, weights=op.weights.astype(np.int16) * 4 + 1))
+    source = replace(case.inputs[0], format=Format("int16", 1.0, op.input_zero_point * 256))
+    op = replace(op, input_zero_point=source.format.zero_point)
+    return replace(case, op=op, inputs=(source,), extra_samples=())
+
+
+def with_ties(case):
+    """Multipliers that are powers of two, rounded to even."""
+    multiplier = np.full_like(case.op.rescale.multiplier, 1 << 30)
+    return replace(
+        case, op=replace(case.op, rescale=replace(case.op.rescale, multiplier=multiplier, rounding="half_even"))
+    )
+
+
+def random_layers(random, count):
+    for number in range(count):
+        kind = ("any", "depthwise", "1x1", "groups", "3x3", "depthwise 3x3")[number % 6]
+        inputs, outputs = int(random.choice([1, 2, 3, 4, 7, 8, 16, 44])), int(random.choice([1, 2, 5, 8, 12, 19]))
+        window = three_by_three(random) if "3x3" in kind else random_window(random, 14)
+        window = pointwise(*random.integers(1, 7, 2).tolist()) if kind == "1x1" else window
+        groups = inputs if "depthwise" in kind else 2 if kind == "groups" else 1
+        if "depthwise" in kind:
+            outputs = inputs * int(random.choice([1, 1, 1, 3]))
+        elif kind == "groups":
+            inputs, outputs = inputs * groups, outputs * groups
+        peak, output_type = random.choice([127, 127, 127, 128]), OUTPUT_TYPES[number % 7]
+        case = convolution(random, window, inputs, outputs, groups, output_type=output_type, peak=peak)
+        twist = random.integers(10)
+        case = with_int16(case, "inputs") if twist in (0, 1) else with_int16(case, "weights") if twist == 2 else case
+        yield with_int4_weights(case) if twist in (1, 3) else with_ties(case) if twist == 4 else case
+
+
+def test_the_c_twins_equal_the_reference():
+    random = np.random.default_rng(1)
+    ran = check_kernels(random_layers(random, 24), "cortex-m4", SANITIZED, goals=GOALS, keep=a_few(random, 0.2))
+    assert ran == LAYER_TEMPLATES
+
+
+@on_cores("cortex-m4")
+def test_the_assembly_equals_the_reference(core):
+    random = np.random.default_rng(2)
+    ran = check_kernels(random_layers(random, 60), core, on_core(core), goals=GOALS, keep=a_few(random, 0.3))
+    assert ran == LAYER_TEMPLATES
