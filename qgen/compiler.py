@@ -16,6 +16,8 @@ from qgen.options import Options
 from qgen.quantize.calibrate import calibrate_graph
 from qgen.quantize.formats import with_formats
 from qgen.quantize.lower import BoundaryTypes, lower
+from qgen.quantize.observe import observe
+from qgen.quantize.tune import tune
 from qgen.quantize.uncalibrated import complete_without_data
 from qgen.record.bind import bind_record
 from qgen.record.collect import entries_for
@@ -29,8 +31,10 @@ def to_program(graph: Graph, record: Record | None, samples: Samples | None, opt
         has_data = samples is not None and options.activations != "float32"
         graph = bind_record(graph, record, has_data, options.keep_fp8)
     graph = with_formats(rewrite(graph), options)
-    if not graph.in_float:
-        graph = complete_without_data(graph, record) if samples is None else calibrate_graph(graph, samples)
+    if samples is not None:
+        graph = tune(graph, observe(graph, samples), options)
+    elif not graph.in_float:
+        graph = complete_without_data(graph, record)
     return simplify(lower(graph, BoundaryTypes(options.input_type, options.output_type)), options.keep_dead_channels)
 
 
@@ -43,4 +47,5 @@ def to_files(plan: Plan, name: str, options: Options, hashes: Mapping[str, Any])
 
 
 def to_record(graph: Graph, samples: Samples) -> list[Entry]:
-    return list(entries_for(calibrate_graph(rewrite(graph), samples), graph))
+    rewritten = rewrite(graph)
+    return list(entries_for(calibrate_graph(rewritten, observe(rewritten, samples)), graph))

@@ -1,104 +1,137 @@
 """Gives a scale to every tensor that the record and the model leave open, from sample inputs."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import replace
 
-from qgen.data import Samples
-from qgen.errors import QgenError
-from qgen.ir.graph import Graph, Node, Scale
-from qgen.ir.types import Array, Format, Interval
+from qgen.ir.graph import Arithmetic, Graph, Node, Scale
+from qgen.ir.types import UNBOUNDED, Format, Interval
 from qgen.ops.functions import Function
 from qgen.ops.layers import Layer
+from qgen.ops.matmul import MatMul
+from qgen.ops.recurrent import Recurrent
 from qgen.quantize.demand import find_demands, input_format
 from qgen.quantize.families import family_roots
 from qgen.quantize.features import leading_scaling
+from qgen.quantize.formats import widened
+from qgen.quantize.observe import Evidence
+from qgen.quantize.ranges import Spread, best_format
+from qgen.quantize.simulate import tensors_of
 
-_SOURCE = "calibration"
+SOURCE = "calibration"
+_LONGEST_WIDE_VECTOR = 1024
 
 
-def calibrate_graph(graph: Graph, samples: Samples) -> Graph:
+def calibrate_graph(graph: Graph, evidence: Evidence, dtype: str = "int8") -> Graph:
     """Tensors that share their codes, such as those before and after a max pool, get one range for all readers."""
-    ranges = measure_ranges(graph, samples)
-    roots = family_roots(graph)
-    fixed = _without_limits(graph)
-    demands = find_demands(fixed)
-    scalings = {name: leading_scaling(graph, name) for name in graph.inputs}
-    absorbed = {scaling.nodes[-1].name for scaling in scalings.values() if scaling}
-
-    def is_open(node: Node, position: int) -> bool:
-        name = node.inputs[position]
-        is_given = position in node.reads or any(graph.tensors[t].scale for t in (name, roots[name]))
-        is_constant = roots[name] in graph.producer and not graph.producer[roots[name]].inputs
-        stays_wide = node.op.reads_wide or is_constant or graph.tensors[name].is_label
-        return not (is_given or node.op.keeps_format or stays_wide or node.name in absorbed)
-
-    edges = [
-        (node, position) for node in fixed.nodes for position in range(len(node.inputs)) if is_open(node, position)
-    ]
-    shared: dict[str, Interval] = {}
-    for node, position in edges:
-        name = node.inputs[position]
-        needed = node.op.telling(ranges[name], node.clamp) if isinstance(node.op, Function) else ranges[name]
-        shared[roots[name]] = needed.union(shared.get(roots[name], needed))
+    roots, edges, demands = family_roots(graph), open_edges(graph), find_demands(_without_limits(graph))
+    wide = set(roots.values()) if dtype == "int16" else final_vectors(graph)
+    narrow = [(node, position) for node, position in edges if roots[node.inputs[position]] not in wide]
+    shared = _narrow_formats(graph, evidence, narrow) | _wide_formats(
+        graph, evidence, [e for e in edges if e not in narrow]
+    )
 
     reads = {node.name: dict(node.reads) for node in graph.nodes}
     for node, position in edges:
-        name, limit = node.inputs[position], reads[node.name].get(position)
-        recorded = demands[name].agreed
+        name, limit = node.inputs[position], node.reads.get(position)
+        measured, recorded = shared[roots[name]], demands[name].agreed
         if limit is not None:
-            reads[node.name][position] = _measured(shared[roots[name]].clamped(limit.format.range), limit.source)
+            within = measured.range.clamped(limit.format.range)
+            reads[node.name][position] = Scale(
+                measured if within == measured.range else Format.covering(within, measured.dtype), limit.source
+            )
         elif recorded is None:
-            reads[node.name][position] = _measured(shared[roots[name]], _SOURCE)
+            reads[node.name][position] = Scale(measured, SOURCE)
         elif isinstance(node.op, Layer):
             reads[node.name][position] = Scale(recorded, "another reader of its input")
 
     tensors = dict(graph.tensors)
     for name in graph.outputs:
         if tensors[name].scale is None and not tensors[name].is_label:
-            tensors[name] = replace(tensors[name], scale=_measured(ranges[name], _SOURCE))
+            tensors[name] = replace(tensors[name], scale=_covering(evidence.range(name), "int8"))
     graph = replace(graph, nodes=tuple(replace(node, reads=reads[node.name]) for node in graph.nodes), tensors=tensors)
-    entries = [scaling.output if scaling else name for name, scaling in scalings.items()]
-    return _with_entry_scales(graph, [*entries, *(carry.read for carry in graph.carries)], ranges)
+    return _with_entry_scales(graph, evidence, dtype)
 
 
-def _with_entry_scales(graph: Graph, entries: list[str], ranges: dict[str, Interval]) -> Graph:
+def open_edges(graph: Graph) -> list[tuple[Node, int]]:
+    """The nodes that need a step for an input and are given none, and which input that is."""
+    roots = family_roots(graph)
+    scalings = (leading_scaling(graph, name) for name in graph.inputs)
+    absorbed = {scaling.nodes[-1].name for scaling in scalings if scaling}
+
+    def is_open(node: Node, position: int) -> bool:
+        name, read = node.inputs[position], node.reads.get(position)
+        is_given = (read and not read.is_limit) or any(graph.tensors[t].scale for t in (name, roots[name]))
+        is_constant = roots[name] in graph.producer and not graph.producer[roots[name]].inputs
+        stays_wide = node.op.reads_wide or is_constant or graph.tensors[name].is_label
+        return not (is_given or node.op.keeps_format or stays_wide or node.name in absorbed)
+
+    return [(node, position) for node in graph.nodes for position in range(len(node.inputs)) if is_open(node, position)]
+
+
+def final_vectors(graph: Graph) -> set[str]:
+    """Short vectors after the last layers, such as logits. Their rounding would reach the outputs undiminished."""
+    after_layers, before_layers = set(), {carry.written for carry in graph.carries}
+    for node in graph.nodes:
+        if isinstance(node.op, Layer) or not after_layers.isdisjoint(node.inputs):
+            after_layers.add(node.output)
+    for node in reversed(graph.nodes):
+        if isinstance(node.op, Layer | Recurrent | MatMul) or node.output in before_layers:
+            before_layers.update(node.inputs)
+    shapes = {name: graph.tensors[name].shape for name in after_layers - before_layers}
+    vectors = {
+        name for name, shape in shapes.items() if math.prod(shape) == max(shape, default=1) <= _LONGEST_WIDE_VECTOR
+    }
+    return vectors if graph.arithmetic is Arithmetic.OWN else set()
+
+
+def _narrow_formats(graph: Graph, evidence: Evidence, edges: list[tuple[Node, int]]) -> dict[str, Format]:
+    roots, entries, readers = family_roots(graph), _entries(graph), defaultdict(list)
+    for node, position in edges:
+        readers[node.inputs[position]].append(node)
+    spreads, bounds, given = defaultdict(list), {}, {}
+    for name, values in tensors_of(graph, evidence.kept) if edges else ():
+        root = roots[name]
+        for node in readers[name]:
+            spreads[root].append(Spread.of(node, values, _needed(node, evidence.range(name)), evidence.calls))
+            bounds[root] = graph.producer[root].clamp if root in graph.producer else UNBOUNDED
+            if root in entries and not isinstance(node.op, Function):
+                given[root] = values
+    return {root: best_format(spreads[root], bounds[root], given.get(root)) for root in spreads}
+
+
+def _wide_formats(graph: Graph, evidence: Evidence, edges: list[tuple[Node, int]]) -> dict[str, Format]:
+    roots, needed = family_roots(graph), defaultdict(list)
+    for node, position in edges:
+        needed[roots[node.inputs[position]]].append(_needed(node, evidence.range(node.inputs[position])))
+    return {
+        root: _covering(functools.reduce(Interval.union, ranges), "int16").format for root, ranges in needed.items()
+    }
+
+
+def _needed(reader: Node, seen: Interval) -> Interval:
+    return reader.op.telling(seen, reader.clamp) if isinstance(reader.op, Function) else seen
+
+
+def _entries(graph: Graph) -> list[str]:
+    """The tensors that the caller's codes, or those of the call before, stand for."""
+    inputs = (scaling.output if (scaling := leading_scaling(graph, name)) else name for name in graph.inputs)
+    return [*inputs, *(carry.read for carry in graph.carries)]
+
+
+def _with_entry_scales(graph: Graph, evidence: Evidence, dtype: str) -> Graph:
     """An input or a state needs a scale of its own where its readers do not settle one."""
     demands, tensors = find_demands(graph), dict(graph.tensors)
-    for name in entries:
+    for name in _entries(graph):
         if input_format(graph, demands, name) is None:
-            tensors[name] = replace(tensors[name], scale=_measured(ranges[name], _SOURCE))
+            tensors[name] = replace(tensors[name], scale=_covering(evidence.range(name), dtype))
     return replace(graph, tensors=tensors)
 
 
-def _traces(graph: Graph, samples: Samples) -> Iterator[tuple[int, dict[str, Array]]]:
-    """A model with state sees the samples as one stream, and each of them after a reset too."""
-    state: dict[str, Array] = {}
-    for number, sample in enumerate(samples):
-        if state:
-            yield number, graph.trace(sample)
-        yield number, graph.trace(sample, state)
-
-
-def measure_ranges(graph: Graph, samples: Samples) -> dict[str, Interval]:
-    ranges: dict[str, Interval] = {}
-    for number, trace in _traces(graph, samples):
-        for name, values in trace.items():
-            seen = Interval.of(values)
-            if not math.isfinite(seen.high - seen.low):
-                where = f"node {graph.producer[name].name!r}" if name in graph.producer else f"input {name!r}"
-                raise QgenError(
-                    f"{graph.source}: {where} gives NaN or infinity on sample {number} of {samples.name}. "
-                    "Check that the data is scaled as it was in training."
-                )
-            ranges[name] = seen.union(ranges.get(name, seen))
-    for carry in graph.carries:
-        ranges[carry.read] = ranges[carry.read].union(ranges[carry.written])
-    return ranges
-
-
-def _measured(values: Interval, source: str) -> Scale:
-    return Scale(Format.covering(values, "int8"), source)
+def _covering(values: Interval, dtype: str) -> Scale:
+    scale = Scale(Format.covering(values, "int8"), SOURCE)
+    return widened(scale) if dtype == "int16" else scale
 
 
 def _without_limits(graph: Graph) -> Graph:

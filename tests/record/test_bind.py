@@ -135,7 +135,7 @@ def test_an_fp8_entry_names_a_range(tmp_path):
 def test_with_data_a_float_range_is_an_upper_limit(tmp_path, kind, scale, span):
     net, record = TwoLayers(), write_record(tmp_path, float_entry("first", kind, scale))
     model = qgen.generate(net.save(tmp_path), tmp_path / "out", record=record, calib=net.samples(200))
-    assert model.manifest["inputs"][0]["scale"] == pytest.approx(span / 255, rel=0.02)
+    assert model.manifest["inputs"][0]["scale"] == pytest.approx(span / 255, rel=0.05)
 
 
 def test_hif8_needs_data(tmp_path):

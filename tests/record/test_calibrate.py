@@ -21,11 +21,11 @@ def residual_net(named):
 
 
 @pytest.mark.parametrize("named", [True, False])
-def test_a_written_record_gives_the_same_program_as_the_data(tmp_path, named):
+def test_a_written_record_gives_the_same_program_as_fast_calibration(tmp_path, named):
     net, outputs = residual_net(named)
     path, samples = net.save(tmp_path, *outputs), net.samples()
     qgen.calibrate(path, samples, tmp_path / "record.txt")
-    qgen.generate(path, tmp_path / "direct", calib=samples)
+    qgen.generate(path, tmp_path / "direct", calib=samples, fast=True)
     qgen.generate(path, tmp_path / "recorded", record=tmp_path / "record.txt")
     for file in ("model.qgen", "model.c", "model_weights.c", "model.h"):
         assert (tmp_path / "direct" / file).read_bytes() == (tmp_path / "recorded" / file).read_bytes()

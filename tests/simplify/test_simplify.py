@@ -6,6 +6,7 @@ from qgen.frontend import ReadOptions, read_model
 from qgen.harness.stimuli import code_stimuli
 from qgen.quantize.calibrate import calibrate_graph
 from qgen.quantize.lower import BoundaryTypes, lower
+from qgen.quantize.observe import observe
 from qgen.rewrite import rewrite
 from qgen.simplify import simplify
 from tests.models import Net
@@ -15,7 +16,7 @@ def simplified(net, folder, *outputs):
     """The steps after the passes, once the outputs are seen to be the same bit for bit."""
     graph = rewrite(read_model(net.save(folder, *outputs), ReadOptions()).graph())
     samples = read_samples(net.samples(), [InputSpec(name, shape) for name, shape in net.inputs.items()])
-    before = lower(calibrate_graph(graph, samples), BoundaryTypes())
+    before = lower(calibrate_graph(graph, observe(graph, samples)), BoundaryTypes())
     after = simplify(before)
     for sample in code_stimuli(before):
         expected, got = before.trace(sample), after.trace(sample)

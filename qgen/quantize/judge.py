@@ -1,0 +1,45 @@
+"""How far a simulated graph's results are from those of the float model."""
+
+import numpy as np
+
+from qgen.ir.graph import Graph
+from qgen.ir.types import Array
+from qgen.ops.layout import Rearrange
+from qgen.ops.softmax import Softmax
+from qgen.quantize.simulate import Batch, tensors_of
+
+_FLOOR = 1e-30
+
+
+class Judge:
+    """A label is judged by the values that it was picked from. With `on_scores`, so is a Softmax, since the error of
+    probabilities hangs on the few samples that are in doubt."""
+
+    def __init__(self, graph: Graph, batch: Batch, on_scores: bool = False) -> None:
+        self._batch = batch
+        self._names = {_judged(graph, name, on_scores) for name in graph.results}
+        self._expected = self._results(graph, rounds=False)
+
+    def error(self, graph: Graph) -> float:
+        """The noise as a share of the signal, for the worst output."""
+        got = self._results(graph, rounds=True)
+        return max(noise_share(expected, got[name]) for name, expected in self._expected.items())
+
+    def _results(self, graph: Graph, rounds: bool) -> dict[str, Array]:
+        return {name: values for name, values in tensors_of(graph, self._batch, rounds) if name in self._names}
+
+
+def noise_share(expected: Array, got: Array) -> float:
+    noise, signal = (np.square(values, dtype=np.float64).sum() + _FLOOR for values in (got - expected, expected))
+    return float(np.nan_to_num(noise / signal, nan=np.inf))
+
+
+def _judged(graph: Graph, name: str, on_scores: bool) -> str:
+    source = name
+    while (node := graph.producer.get(source)) and node.inputs:
+        if graph.tensors[source].is_label or (on_scores and isinstance(node.op, Softmax)):
+            name = node.inputs[0]
+        elif not isinstance(node.op, Rearrange):
+            break
+        source = node.inputs[0]
+    return name

@@ -1,0 +1,81 @@
+"""One pass over the calibration data. What it keeps does not grow with the number of samples."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.data import Samples
+from qgen.errors import QgenError
+from qgen.ir.graph import Graph
+from qgen.ir.types import Array, Interval
+from qgen.quantize.simulate import Batch, sample_count, some_of, tensors_of, work
+
+_MOST_KEPT = 1024
+_FEWEST_KEPT = 16
+_KEPT_ELEMENTS = 1 << 23  # of the largest tensor, over the kept samples
+_KEPT_WORK = 4e9
+_HELD_OUT_EVERY = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    kept: Batch  # inputs and states of some of the calls, evenly spread
+    extremes: Mapping[str, Array]  # for each tensor, the least and the greatest of each element over all the calls
+    calls: int
+
+    def range(self, name: str) -> Interval:
+        return Interval.of(self.extremes[name])
+
+    @classmethod
+    def of(cls, graph: Graph, batch: Batch) -> "Evidence":
+        extremes = {name: np.stack([x.min(axis=0), x.max(axis=0)]) for name, x in tensors_of(graph, batch)}
+        return cls(batch, extremes, sample_count(batch))
+
+
+def held_out(count: int) -> Array:
+    """Which samples only judge. They are drawn, since data in turns by class would alias with a stride."""
+    return np.asarray(np.random.default_rng(0).permutation(count) % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1)
+
+
+def split(batch: Batch) -> tuple[Batch, Batch]:
+    """The samples to fit on, and those to judge on."""
+    held = held_out(sample_count(batch))
+    return some_of(batch, ~held), some_of(batch, held)
+
+
+def observe(graph: Graph, samples: Samples) -> Evidence:
+    largest = max(math.prod(tensor.shape) for tensor in graph.tensors.values())
+    room = int(max(min(_MOST_KEPT, _KEPT_ELEMENTS / largest, _KEPT_WORK / max(work(graph), 1)), _FEWEST_KEPT))
+    calls = 2 * len(samples) - 1 if graph.carries else len(samples)
+    wanted = set(np.linspace(0, calls - 1, min(room, calls)).round().astype(int).tolist())
+    kept: dict[str, list[Array]] = {name: [] for name in (*graph.inputs, *(carry.read for carry in graph.carries))}
+    extremes: dict[str, Array] = {}
+    for call, (number, trace) in enumerate(_traces(graph, samples)):
+        for name, values in trace.items():
+            if not np.isfinite(values).all():
+                where = f"node {graph.producer[name].name!r}" if name in graph.producer else f"input {name!r}"
+                raise QgenError(
+                    f"{graph.source}: {where} gives NaN or infinity on sample {number} of {samples.name}. "
+                    "Check that the data is scaled as it was in training."
+                )
+            if not call:
+                extremes[name] = np.array([values, values], np.float32)
+            np.minimum(extremes[name][:1], values, out=extremes[name][:1])
+            np.maximum(extremes[name][1:], values, out=extremes[name][1:])
+        for name in kept if call in wanted else ():
+            kept[name].append(trace[name])
+    for carry in graph.carries:
+        both = np.concatenate([extremes[carry.read], extremes[carry.written].reshape(extremes[carry.read].shape)])
+        extremes[carry.read] = np.stack([both.min(axis=0), both.max(axis=0)])
+    return Evidence({name: np.array(rows, np.float32) for name, rows in kept.items()}, extremes, calls)
+
+
+def _traces(graph: Graph, samples: Samples) -> Iterator[tuple[int, dict[str, Array]]]:
+    """A model with state sees the samples as one stream, and each of them after a reset too."""
+    state: dict[str, Array] = {}
+    for number, sample in enumerate(samples):
+        if state:
+            yield number, graph.trace(sample)
+        yield number, graph.trace(sample, state)

@@ -1,0 +1,122 @@
+"""Runs a graph on many samples at once, in floats, with or without the rounding that its scales stand for."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from qgen.ir.graph import Graph, Node, Op
+from qgen.ir.types import UNBOUNDED, Array, Format
+from qgen.ops.functions import Function
+from qgen.ops.layers import Conv, Dense, Layer, convolve
+from qgen.ops.layout import Reshape
+from qgen.ops.recurrent import Recurrent
+
+Batch: TypeAlias = Mapping[str, Array]  # tensors by name, each with the sample as an extra first axis
+
+_PATCH_ELEMENTS = 1 << 19  # at a time, so that they stay in the cache
+
+
+def sample_count(batch: Batch) -> int:
+    return len(next(iter(batch.values())))
+
+
+def some_of(batch: Batch, chosen: Array | slice) -> Batch:
+    return {name: values[chosen] for name, values in batch.items()}
+
+
+class Run:
+    """A graph's nodes, one after another. It holds only the tensors that are still to be read, and the outputs."""
+
+    def __init__(self, graph: Graph, feed: Batch, rounds: bool) -> None:
+        self.values = dict(feed)
+        self._graph, self._rounds, self._count = graph, rounds, sample_count(feed)
+        self._unread = Counter(name for node in graph.nodes for name in node.inputs)
+
+    def inputs(self, node: Node) -> list[Array]:
+        given = [self.values[name] for name in node.inputs]
+        for position, name in enumerate(node.inputs if self._rounds else ()):
+            own = None if name in self._graph.outputs else self._graph.tensors[name].scale
+            for scale in filter(None, (own, node.reads.get(position))):
+                given[position] = rounded(given[position], scale.format)
+        return given
+
+    def advance(self, node: Node, unclamped: Array | None = None) -> Array:
+        """Compute the node's output, or take it as given."""
+        result = unclamped
+        if result is None:
+            result = evaluate(node, self.inputs(node), self._count, self._rounds)
+        self.values[node.output] = result = result if node.clamp == UNBOUNDED else result.clip(*node.clamp)
+        for name in node.inputs:
+            self._unread[name] -= 1
+            if not self._unread[name] and name not in self._graph.outputs:
+                del self.values[name]
+        return result
+
+
+def tensors_of(graph: Graph, feed: Batch, rounds: bool = False) -> Iterator[tuple[str, Array]]:
+    yield from feed.items()
+    run = Run(graph, feed, rounds)
+    for node in graph.nodes:
+        yield node.output, run.advance(node)
+
+
+def rounded(values: Array, format: Format) -> Array:
+    if format.is_float:
+        return values
+    steps = np.rint(values / np.float32(format.scale))
+    steps.clip(format.low - format.zero_point, format.high - format.zero_point, out=steps)
+    return np.multiply(steps, np.float32(format.scale), out=steps)
+
+
+def evaluate(node: Node, inputs: Sequence[Array], count: int, rounds: bool) -> Array:
+    """The node's output before its clamp."""
+    op = with_rounded_weights(node.op) if rounds else node.op
+    with np.errstate(all="ignore"):
+        if isinstance(op, Dense | Conv):
+            return _products(op, inputs[0])
+        if isinstance(op, Reshape):
+            return inputs[0].reshape(count, *op.to)
+        if isinstance(op, Function):
+            return op.evaluate(inputs[0]).astype(np.float32)
+        return np.array([op.evaluate(*(values[n] for values in inputs)) for n in range(count)], np.float32)
+
+
+def with_rounded_weights(op: Op) -> Op:
+    if not isinstance(op, Layer | Recurrent):
+        return op
+    return replace(op, weights=replace(op.weights, values=op.weights.rounded_values()))
+
+
+def windows(layer: Layer, source: Array) -> tuple[Array, Array]:
+    """The input as [image, pixel, channel] with a last pixel of zeros, and which pixels each output's taps read."""
+    channels_last = np.moveaxis(source, 1 + layer.channel_axis(source.ndim - 1), -1)
+    if not isinstance(layer, Conv) or layer.sliding.window.is_pointwise:
+        images = channels_last.reshape(len(source), -1, layer.input_channels)
+        return images, np.arange(images.shape[1])[:, None]
+    window = layer.sliding.window
+    images = channels_last.reshape(-1, window.input_pixels, layer.input_channels)
+    return np.pad(images, ((0, 0), (0, 1), (0, 0))), window.patches(np.arange(window.input_pixels), -1)[:, :, 0]
+
+
+def _products(layer: Dense | Conv, source: Array) -> Array:
+    (images, taps), weights = windows(layer, source), layer.weights.values.astype(np.float32)
+    at_once, parts = max(_PATCH_ELEMENTS // (taps.size * layer.input_channels), 1), []
+    for first in range(0, len(images), at_once):
+        patches = images[first : first + at_once].take(taps, axis=1)
+        parts.append(convolve(patches.reshape(-1, *patches.shape[2:]), weights, layer.group_count))
+    axis, shape = layer.channel_axis(source.ndim - 1), layer.shape(source.shape[1:])
+    sums = np.concatenate(parts) + layer.weights.bias.astype(np.float32)
+    return np.moveaxis(sums.reshape(len(source), *shape[:axis], *shape[axis + 1 :], -1), -1, 1 + axis)
+
+
+def work(graph: Graph) -> int:
+    """Roughly the multiplications of one call. An element that is written counts as several."""
+    total = 0
+    for node in graph.nodes:
+        depth = node.op.weights.values[0].size if isinstance(node.op, Layer | Recurrent) else 0
+        total += math.prod(graph.tensors[node.output].shape) * (depth + 100) + 100_000
+    return total

@@ -1,0 +1,63 @@
+"""Calibration, with all that makes a model more accurate and costs nothing at run time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qgen.ir.graph import Arithmetic, Graph
+from qgen.ir.program import Note
+from qgen.options import Options
+from qgen.progress import tracked
+from qgen.quantize.calibrate import calibrate_graph
+from qgen.quantize.channels import find_channels
+from qgen.quantize.equalize import Equalizer
+from qgen.quantize.judge import Judge
+from qgen.quantize.observe import Evidence, split
+from qgen.quantize.refine import refine_weights
+from qgen.quantize.simulate import sample_count
+
+_FEWEST_SAMPLES = 8  # fewer leave too few to hold out
+_STRENGTHS = (0.0, 0.5, 1.0)
+_TRIAL_DAMPING = 0.3
+
+
+def tune(graph: Graph, evidence: Evidence, options: Options) -> Graph:
+    """For a rewritten graph."""
+    graph, evidence = equalized(graph, evidence, options)
+    return refined(calibrated(graph, evidence, options), evidence, options)
+
+
+def calibrated(graph: Graph, evidence: Evidence, options: Options) -> Graph:
+    return graph if graph.in_float else calibrate_graph(graph, evidence, options.activations or "int8")
+
+
+def equalized(graph: Graph, evidence: Evidence, options: Options) -> tuple[Graph, Evidence]:
+    """At the strength that does best on the held-out samples, which may be none."""
+    if not _may_change_weights(graph, evidence, options) or graph.in_float or options.activations == "int16":
+        return graph, evidence
+    channels, (fit, held) = find_channels(graph), split(evidence.kept)
+    trial = Equalizer.of(channels, Evidence.of(graph, fit))
+    if (trial.room == 1).all():
+        return graph, evidence
+    judge, errors = Judge(graph, held, on_scores=True), []
+    for strength in tracked(_STRENGTHS, len(_STRENGTHS), "equalizing the channels"):
+        errors.append(judge.error(refine_weights(calibrate_graph(*trial.at(strength)), fit, _TRIAL_DAMPING)))
+    strength, equalizer = _STRENGTHS[np.argmin(errors)], Equalizer.of(channels, evidence)
+    if not strength:
+        return graph, evidence
+    graph, evidence = equalizer.at(strength)
+    notes = [
+        Note(node.origins, f"its channels are scaled up by as much as {most**strength:.3g}, to round finer", "scales")
+        for node in channels.makers()
+        if (most := equalizer.room[channels.numbers[node.output]].max()) > 1
+    ]
+    return replace(graph, notes=(*graph.notes, *notes)), evidence
+
+
+def refined(graph: Graph, evidence: Evidence, options: Options) -> Graph:
+    return refine_weights(graph, evidence.kept) if _may_change_weights(graph, evidence, options) else graph
+
+
+def _may_change_weights(graph: Graph, evidence: Evidence, options: Options) -> bool:
+    is_prescribed = graph.arithmetic is not Arithmetic.OWN or options.keep_fp8
+    return not (options.fast or is_prescribed) and sample_count(evidence.kept) >= _FEWEST_SAMPLES
