@@ -26,9 +26,10 @@ _PRICES = {
     "ram": _Prices(flash=20, peak_ram=0, scratch=200),
 }
 # By default flash gets cheaper for as long as the model stays within what a library of kernels would take: the weights,
-# 12 bytes a channel, and some code for each kind of work. But 1% more flash must always save this share of the cycles.
+# biases and rescales, and some code for each kind of work. But 1% more flash must always save this share of the cycles.
 _LEAST_GAIN_OF_A_PERCENT = 0.001
-_CHANNEL_BYTES = 12
+_BIAS_BYTES = 4
+_RESCALE_BYTES = 8
 _TABLE_ALLOWANCE = 1.04
 _CODE_ALLOWANCE = {"model": 2000, "sliding layer": 1800, "step": 400, "most": 17000}
 _PRICE_STEP = 1.25
@@ -102,7 +103,8 @@ def _flash_allowance(tasks: Sequence[Task[Any]], lean: Sequence[_Offer]) -> floa
     for task, offer in zip(tasks, lean, strict=True):
         op, slides = task.op, False
         if type(op) is Convolve:
-            tables += op.weights.nbytes + _CHANNEL_BYTES * op.output_channels
+            channel_bytes = _BIAS_BYTES + _RESCALE_BYTES * (op.rescale.shared_multiplier is None)
+            tables += op.weights.nbytes + channel_bytes * op.output_channels
             slides = op.window.output_pixels > 1
         else:
             tables += offer.kernel.table_bytes
