@@ -12,7 +12,6 @@ from onnx import helper
 
 from benchmarks.corpus import ROOT
 from qgen import limits
-from qgen.record.read import MAX_CHARACTERS
 
 MEMORY_CAP = 1 << 30
 
@@ -60,7 +59,7 @@ WRITERS: dict[str, Callable[[Path], object]] = {
     "tensor_elements.onnx": lambda path: onnx.save(_model([_relu()], (1, 1 << 31)), path),
     "constant_elements.onnx": _large_constant,
     "nesting.onnx": _deep_branches,
-    "record_size.txt": _sparse(32 * MAX_CHARACTERS),
+    "record_size.txt": _sparse(128 * limits.MAX_RECORD_BYTES),
     "record_nesting.txt": lambda path: path.write_text("record {" + "value {" * 1_000_000),
 }
 

@@ -14,7 +14,7 @@ from qgen.ir.program import Program
 from qgen.ir.storage import encode
 from qgen.options import Options
 from qgen.quantize.calibrate import calibrate_graph
-from qgen.quantize.formats import with_formats
+from qgen.quantize.formats import with_formats, with_wide_activations
 from qgen.quantize.lower import BoundaryTypes, lower
 from qgen.quantize.observe import observe
 from qgen.quantize.tune import tune
@@ -35,6 +35,7 @@ def to_program(graph: Graph, record: Record | None, samples: Samples | None, opt
         graph = tune(graph, observe(graph, samples), options)
     elif not graph.in_float:
         graph = complete_without_data(graph, record)
+    graph = with_wide_activations(graph, options)
     return simplify(lower(graph, BoundaryTypes(options.input_type, options.output_type)), options.keep_dead_channels)
 
 

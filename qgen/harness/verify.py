@@ -106,7 +106,7 @@ def _first_difference(
     earliest: tuple[int, Mismatch] | None = None
     for label, ours, theirs in zip(labels, got, expected, strict=True):
         for rank in range(earliest[0] if earliest else len(places)):
-            wrong = np.flatnonzero(ours[rank] != theirs[rank])
+            wrong = np.flatnonzero((ours[rank] != theirs[rank]) & ~(np.isnan(ours[rank]) & np.isnan(theirs[rank])))
             if wrong.size:
                 at = int(wrong[0])
                 earliest = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from qgen.ir.storage import stored
 from qgen.ir.types import Array
-from qgen.numerics.formats import BLOCK, INTEGER_BITS, Grid, decoding
+from qgen.numerics.formats import BLOCK, Grid
 
 
 @stored("coding")
@@ -20,9 +20,7 @@ class Coding:
 
     @classmethod
     def of(cls, name: str, grid: Grid) -> "Coding":
-        if name in INTEGER_BITS:
-            return cls(name)
-        return cls(name, grid.levels if name == "int8-asym" else decoding(name), grid.gains)
+        return cls(name, grid.table, grid.gains)
 
     @property
     def bits(self) -> int:

@@ -1,6 +1,7 @@
 """Weight formats. In each, a stored code stands for an integer level, and a weight is its level times a step."""
 
 import functools
+import math
 from dataclasses import dataclass
 from statistics import NormalDist
 
@@ -14,6 +15,7 @@ ASYMMETRIC_BITS = 12  # fraction bits of int8-asym's offset
 BLOCK = 32  # weights that share an exponent in mxfp4
 _E2M1 = (0, 1, 2, 3, 4, 6, 8, 12)  # in halves
 _WIDEST_GAIN = 15  # bits by which a block's exponent may lie under the largest of its channel
+_MINIFLOAT_BITS = 20  # hold every value of E4M3, and those of HiF8 down to a millionth of the largest
 _STEP_TRIALS = 2.0 ** (np.arange(-28, 21) / 16)  # times the step at which a channel just fits
 SMALLEST_STEP = 2.0**-100
 
@@ -32,8 +34,7 @@ def decoding(name: str) -> Array:
         levels = np.array([*_E2M1, *(-level for level in _E2M1)])
     else:
         # These codes' values fit in 16 bits. The rest are under 2^-12 of the largest, or above HiF8's precise range.
-        values = np.nan_to_num(values_by_code(name), posinf=0, neginf=0) * (64 if name == "fp8" else 2048)
-        levels = np.where((values % 1 == 0) & (np.abs(values) < 1 << 15), values, 0)
+        levels = _whole_levels(values_by_code(name) * (64 if name == "fp8" else 2048), 15)
     return np.asarray(levels, np.int64)
 
 
@@ -44,6 +45,7 @@ class Grid:
     steps: Array
     levels: Array  # ascending
     gains: Array | None = None  # [channel, block of a filter]
+    table: Array | None = None  # the level of each code, unless a code is its level
 
     def nearest(self, values: Array, first: int = 0) -> Array:
         """For values of [channel, weight], from weight `first` of each filter on: their levels times their gains.
@@ -69,14 +71,28 @@ def fit_grid(name: str, filters: Array, steps: Array | None, bits: int, idle_pea
         return _block_grid(filters, idle_peaks)
     if name == "int8-asym":
         return _asymmetric_grid(filters, idle_peaks)
-    levels = np.arange(-1 << bits - 1, 1 << bits - 1) if name in INTEGER_BITS else np.unique(decoding(name))
+    table = None if name in INTEGER_BITS else decoding(name)
+    levels = np.arange(-1 << bits - 1, 1 << bits - 1) if table is None else np.unique(table)
     if steps is None:
         peaks = np.abs(filters).max(axis=1)
         # Without a level for zero, a filter of zeros can only come near it.
         steps = as_steps(np.where(peaks > 0, peaks, idle_peaks * (1 if 0 in levels else 2.0**-12)) / levels[-1])
         if name not in ("int8", "int16"):
             steps = _closest_steps(filters, levels, steps)
-    return Grid(steps, levels)
+    return Grid(steps, levels, table=table)
+
+
+def minifloat_grid(name: str, peak: float, steps: Array) -> Grid:
+    """For weights that are values of FP8 or HiF8, up to `peak`, times their channel's step."""
+    unit = 2.0 ** (math.frexp(peak)[1] - _MINIFLOAT_BITS)
+    table = _whole_levels(values_by_code(name) / unit, _MINIFLOAT_BITS)
+    return Grid(steps * unit, np.unique(table), table=table)
+
+
+def _whole_levels(values: Array, bits: int) -> Array:
+    """Codes whose values are no integers of this width get level 0, and are never used."""
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    return np.where((values % 1 == 0) & (np.abs(values) < 1 << bits), values, 0).astype(np.int64)
 
 
 def _closest_steps(filters: Array, levels: Array, fitting: Array) -> Array:
@@ -93,7 +109,8 @@ def _asymmetric_grid(filters: Array, idle_peaks: Array) -> Grid:
     # A range that is tiny beside the weights themselves would make the offset overflow.
     scale = max((high - low) / 255, max(high, -low) * 2.0**-10) or idle_peaks.min() / 255
     step = as_steps(np.full(len(filters), scale / (1 << ASYMMETRIC_BITS)))
-    return Grid(step, (np.arange(256) << ASYMMETRIC_BITS) + round(low / step[0]))
+    levels = (np.arange(256) << ASYMMETRIC_BITS) + round(low / step[0])
+    return Grid(step, levels, table=levels)
 
 
 def _block_grid(filters: Array, idle_peaks: Array) -> Grid:
@@ -103,7 +120,8 @@ def _block_grid(filters: Array, idle_peaks: Array) -> Grid:
     exponents = np.maximum(exponents - 3 + (fraction > 0.875), -99)
     exponents = np.maximum(exponents, exponents.max(axis=1, keepdims=True) - _WIDEST_GAIN).astype(np.int64)
     least = exponents.min(axis=1)
-    return Grid(np.ldexp(0.5, least), np.unique(decoding("mxfp4")), 1 << exponents - least[:, None])
+    table = decoding("mxfp4")
+    return Grid(np.ldexp(0.5, least), np.unique(table), 1 << exponents - least[:, None], table)
 
 
 def as_steps(steps: Array) -> Array:

@@ -37,3 +37,28 @@ def values_by_code(kind: str) -> Array:
     if kind == "hif8":
         values[0x80] = math.nan
     return values
+
+
+def round_minifloat(values: Array, kind: str, mode: str) -> Array:
+    """The float32 values rounded as a record's round_mode says. Finite ones saturate, and NaN stays.
+
+    RINT sends ties to even, and ROUND away from zero. HiF8's HYBRID is ROUND for exponents from -3 to 3 and below -15;
+    for the others it rounds up if the top 14 dropped bits are at least the value's lowest 14.
+    """
+    given = np.asarray(values, np.float32)
+    size = np.fmin(np.abs(given), np.float32(LARGEST[kind]))
+    bits = size.view(np.uint32).astype(np.int64)
+    exponent = (bits >> 23) - 127
+    if kind == "fp8":
+        unit = np.ldexp(1.0, np.maximum(exponent, -6) - 3)
+    else:
+        unit = np.ldexp(1.0, exponent - sum(np.abs(exponent) < end for end in (4, 8, 16)))
+    whole, rest = np.divmod(size / unit, 1)
+    goes_up = (rest > 0.5) | ((rest == 0.5) & ((mode != "RINT") | (whole % 2 == 1)))
+    if mode == "HYBRID":
+        is_dithered = (np.abs(exponent) >= 4) & (exponent >= -15)
+        goes_up = np.where(is_dithered, np.floor(rest * 2**14) >= bits % 2**14, goes_up)
+    rounded = np.copysign(np.minimum((whole + goes_up) * unit, LARGEST[kind]), given)
+    if kind == "fp8":
+        return np.where(np.isnan(given), given, rounded).astype(np.float32)
+    return np.where(np.isfinite(given), rounded * (exponent >= -22), given).astype(np.float32)

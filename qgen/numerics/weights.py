@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qgen.ir.types import Array
-from qgen.numerics.formats import INTEGER_BITS, Grid, fit_grid
+from qgen.numerics.formats import INTEGER_BITS, Grid, fit_grid, minifloat_grid
+from qgen.numerics.minifloat import LARGEST, round_minifloat
 from qgen.numerics.rounding import INT32_MAX
 
 _WIDE_SUM_MAX = 1 << 42  # leaves 20 bits of a 64-bit product to the multiplier
@@ -22,6 +23,7 @@ class Weights:
     format: str = "int8"  # one of WEIGHT_FORMATS, or "float32"
     bits: int = 8  # of an integer format's codes
     levels: Array | None = None  # shaped as `values`: points of `grid()` that a pass chose over the nearest ones
+    frame: Array | None = None  # by channel: a record rounded `values / frame` to its FP8, HiF8 or MXFP4 already
     zero_points: Array | None = None  # where a quantized model's weights are asymmetric
     # A record does not say whether its steps hold before or after these two; `settle_weights` finds out.
     folded_gain: Array | None = None
@@ -50,19 +52,43 @@ class Weights:
 
     def scaled(self, gain: Array, offset: Array | float = 0.0) -> "Weights":
         """The weights that give `output * gain + offset`. The steps are the caller's to follow up."""
-        return replace(self, values=self.values * gain[:, None, None], bias=self.bias * gain + offset)
+        frame = None if self.frame is None else self.frame * gain
+        return replace(self, values=self.values * gain[:, None, None], bias=self.bias * gain + offset, frame=frame)
 
     def in_format(self, name: str) -> "Weights":
         """Steps and levels belong to a format, so they go with it."""
         if name == self.format:
             return self
-        return replace(self, format=name, bits=INTEGER_BITS.get(name, 8), steps=None, source="", levels=None)
+        bits = INTEGER_BITS.get(name, 8)
+        return replace(self, format=name, bits=bits, steps=None, source="", levels=None, frame=None)
+
+    @property
+    def frame_steps(self) -> Array:
+        assert self.frame is not None
+        return np.where(self.frame == 0, 1.0, np.abs(self.frame))
+
+    def recorded_minifloats(self) -> Array:
+        return round_minifloat(self.values / self.frame_steps[:, None, None], self.format, "ROUND")
 
     def grid(self) -> Grid:
         """At the given steps, or else at those that suit the values."""
         # A channel of zeros takes a step that is fine enough for its bias.
         idle_peaks = np.where(self.bias != 0, np.abs(self.bias) * 2.0**-10, self.peaks.max() or 1.0)
-        return fit_grid(self.format, self.filters, self.steps, self.bits, idle_peaks)
+        if self.frame is None:
+            return fit_grid(self.format, self.filters, self.steps, self.bits, idle_peaks)
+        frame = self.frame_steps
+        if self.format in LARGEST:
+            return minifloat_grid(self.format, float(np.abs(self.recorded_minifloats()).max()), frame)
+        grid = fit_grid(self.format, self.filters / frame[:, None], None, self.bits, idle_peaks / frame)
+        return replace(grid, steps=grid.steps * frame)
+
+    def levels_on(self, grid: Grid) -> Array:
+        if self.levels is not None:
+            return self.levels.astype(np.int64)
+        if self.zero_points is None:
+            return grid.nearest(self.filters).reshape(self.values.shape)
+        low, high = (end - self.zero_points[:, None, None] for end in grid.levels[[0, -1]])
+        return np.asarray(np.clip(np.rint(self.values / grid.steps[:, None, None]), low, high), np.int64)
 
     def natural_steps(self) -> Array:
         """The steps that suit the values, whatever others are given."""
@@ -73,7 +99,7 @@ class Weights:
         if self.format == "float32":
             return self.values
         grid = self.grid()
-        return np.asarray(_levels(self, grid) * grid.steps[:, None, None])
+        return np.asarray(self.levels_on(grid) * grid.steps[:, None, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +121,7 @@ def round_weights(weights: Weights, input_scale: float, input_reach: int, keep_s
     """
     assert weights.is_settled, "lowering requires that settle_weights has run"
     grid = given = weights.grid()
-    codes = _levels(weights, grid)
+    codes = weights.levels_on(grid)
     while True:
         bias = np.rint(weights.bias / (input_scale * grid.steps))
         products = np.abs(codes).sum(axis=(1, 2)) * input_reach
@@ -106,13 +132,4 @@ def round_weights(weights: Weights, input_scale: float, input_reach: int, keep_s
             dtype = np.min_scalar_type(min(int(codes.min()), -1 - int(codes.max()), -1))
             return WeightCodes(codes.astype(dtype), bias.astype(np.int64), grid, int((grid.steps != given.steps).sum()))
         grid = replace(grid, steps=np.where(overflows, grid.steps * 2, grid.steps))
-        codes = np.where(overflows[:, None, None], _levels(replace(weights, levels=None), grid), codes)
-
-
-def _levels(weights: Weights, grid: Grid) -> Array:
-    if weights.levels is not None:
-        return weights.levels.astype(np.int64)
-    if weights.zero_points is None:
-        return grid.nearest(weights.filters).reshape(weights.values.shape)
-    low, high = (end - weights.zero_points[:, None, None] for end in grid.levels[[0, -1]])
-    return np.asarray(np.clip(np.rint(weights.values / grid.steps[:, None, None]), low, high), np.int64)
+        codes = np.where(overflows[:, None, None], replace(weights, levels=None).levels_on(grid), codes)

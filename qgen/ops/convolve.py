@@ -7,7 +7,7 @@ import numpy as np
 
 from qgen.ir.program import IntegerOp
 from qgen.ir.storage import stored
-from qgen.ir.types import Array
+from qgen.ir.types import Array, Shape
 from qgen.ir.window import Window
 from qgen.numerics.rescale import Rescale
 
@@ -74,8 +74,13 @@ class Convolve(IntegerOp):
         return self.rescale(convolve(patches, self._exact_floats, self.groups).astype(np.int64) + self.bias)
 
     def describe(self) -> str:
-        if self.window.is_pointwise and self.window.columns.size == 1 and self.groups == 1:
-            rows = f"{self.window.rows.size}x" if self.window.rows.size > 1 else ""
-            return f"dense {rows}{self.input_channels} -> {rows}{self.output_channels}"
-        kind = "depthwise" if self.is_depthwise else "conv" if self.groups == 1 else f"conv in {self.groups} groups"
-        return f"{kind} {self.window.describe(self.input_channels, self.output_channels)}"
+        return describe_layer(self.window, self.groups, self.weights.shape)
+
+
+def describe_layer(window: Window, groups: int, weights: Shape) -> str:
+    inputs, outputs = weights[2] * groups, weights[0]
+    if window.is_pointwise and window.columns.size == 1 and groups == 1:
+        rows = f"{window.rows.size}x" if window.rows.size > 1 else ""
+        return f"dense {rows}{inputs} -> {rows}{outputs}"
+    kind = "conv" if groups == 1 else "depthwise" if groups == inputs else f"conv in {groups} groups"
+    return f"{kind} {window.describe(inputs, outputs)}"

@@ -69,19 +69,19 @@ class ConvTranspose(Layer):
         return tuple(shape)
 
     def evaluate(self, *inputs: Array) -> Array:
-        plain, (weights, channel) = self._plain(), self._by_phase(self.weights.values)
+        plain, (weights, channel) = self.plain_sliding(), self.by_phase(self.weights.values)
         bias = self.weights.bias[channel]
         phases = plain.evaluate(
             inputs[0].astype(np.float64),
             lambda image: convolve(plain.window.patches(image, 0), weights, self.groups) + bias,
         )
-        return self._interleaved(phases)
+        return self.interleaved(phases)
 
     def lower(self, site: Site) -> View:
-        source, plain = site.input(), self._plain()
+        source, plain = site.input(), self.plain_sliding()
         # A phase uses only some of the taps, so the bounds must allow for zeros, as they do for padding.
         whole, output = self._quantize(site, source, Window(Sweep(1, 1, pad=1)))
-        weights, channel = self._by_phase(whole.weights)
+        weights, channel = self.by_phase(whole.weights)
         unused = whole.weights.sum(axis=(1, 2), dtype=np.int64)[channel] - weights.sum(axis=(1, 2), dtype=np.int64)
         rescale = replace(
             whole.rescale, multiplier=whole.rescale.multiplier[channel], shift=whole.rescale.shift[channel]
@@ -91,15 +91,15 @@ class ConvTranspose(Layer):
         step, shape = packed(op, self.weights), (op.window.output_pixels, op.output_channels)
         phases = plain.lower(site, source, lambda image: site.emit(step, [image], shape, output, clamped=True))
         site.note("runs as a convolution with channels for each phase of its stride")
-        return phases.at(self._interleaved(phases.index))
+        return phases.at(self.interleaved(phases.index))
 
     def _axes(self) -> tuple[_Phases, _Phases]:
         return _Phases.of(self.sliding.window.rows), _Phases.of(self.sliding.window.columns)
 
-    def _plain(self) -> Sliding:
+    def plain_sliding(self) -> Sliding:
         return replace(self.sliding, sweeps=tuple(axis.plain for axis in self._axes())[: len(self.sliding.sweeps)])
 
-    def _by_phase(self, weights: Array) -> tuple[Array, Array]:
+    def by_phase(self, weights: Array) -> tuple[Array, Array]:
         """The plain convolution's weights, its channels in [group, phase, channel], and the channel each stands for."""
         rows, columns = self._axes()
         phases, taps, depth = rows.stride * columns.stride, rows.plain.kernel * columns.plain.kernel, weights.shape[2]
@@ -109,7 +109,7 @@ class ConvTranspose(Layer):
         order = positions((self.groups, len(weights) // self.groups, phases)).transpose(0, 2, 1).ravel()
         return spread.reshape(-1, taps, depth)[order], order // phases
 
-    def _interleaved(self, phases: Array) -> Array:
+    def interleaved(self, phases: Array) -> Array:
         (rows, columns), window = self._axes(), self.sliding.window
         batch, channels = len(phases), self.weights.channels
         split = np.moveaxis(phases, self.sliding.channel_axis, -1).reshape(

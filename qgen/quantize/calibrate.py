@@ -3,6 +3,7 @@
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 
 from qgen.ir.graph import Arithmetic, Graph, Node, Scale
@@ -23,10 +24,10 @@ SOURCE = "calibration"
 _LONGEST_WIDE_VECTOR = 1024
 
 
-def calibrate_graph(graph: Graph, evidence: Evidence, dtype: str = "int8") -> Graph:
+def calibrate_graph(graph: Graph, evidence: Evidence, wide_roots: Collection[str] = ()) -> Graph:
     """Tensors that share their codes, such as those before and after a max pool, get one range for all readers."""
     roots, edges, demands = family_roots(graph), open_edges(graph), find_demands(_without_limits(graph))
-    wide = set(roots.values()) if dtype == "int16" else final_vectors(graph)
+    wide = final_vectors(graph).union(wide_roots)
     narrow = [(node, position) for node, position in edges if roots[node.inputs[position]] not in wide]
     shared = _narrow_formats(graph, evidence, narrow) | _wide_formats(
         graph, evidence, [e for e in edges if e not in narrow]
@@ -51,7 +52,7 @@ def calibrate_graph(graph: Graph, evidence: Evidence, dtype: str = "int8") -> Gr
         if tensors[name].scale is None and not tensors[name].is_label:
             tensors[name] = replace(tensors[name], scale=_covering(evidence.range(name), "int8"))
     graph = replace(graph, nodes=tuple(replace(node, reads=reads[node.name]) for node in graph.nodes), tensors=tensors)
-    return _with_entry_scales(graph, evidence, dtype)
+    return _with_entry_scales(graph, evidence, wide_roots)
 
 
 def open_edges(graph: Graph) -> list[tuple[Node, int]]:
@@ -120,11 +121,12 @@ def _entries(graph: Graph) -> list[str]:
     return [*inputs, *(carry.read for carry in graph.carries)]
 
 
-def _with_entry_scales(graph: Graph, evidence: Evidence, dtype: str) -> Graph:
+def _with_entry_scales(graph: Graph, evidence: Evidence, wide_roots: Collection[str]) -> Graph:
     """An input or a state needs a scale of its own where its readers do not settle one."""
     demands, tensors = find_demands(graph), dict(graph.tensors)
     for name in _entries(graph):
         if input_format(graph, demands, name) is None:
+            dtype = "int16" if name in wide_roots else "int8"
             tensors[name] = replace(tensors[name], scale=_covering(evidence.range(name), dtype))
     return replace(graph, tensors=tensors)
 

@@ -7,8 +7,8 @@ from qgen.ir.graph import Arithmetic, Graph
 from qgen.ir.types import UNBOUNDED, Format, Interval
 from qgen.ops.layout import Reshape, Transpose
 
-# An output is wide enough to hold values well past those that calibration saw.
-_OUTPUT_HEADROOM = 4
+# An output is wide enough to hold values well past those that calibration saw. An int16 scale has some room already.
+_OUTPUT_HEADROOM = {"int8": 4, "uint8": 4, "int16": 2}
 
 
 @dataclass
@@ -67,7 +67,8 @@ def find_demands(graph: Graph, output_type: str | None = None) -> dict[str, Dema
             return
         is_output = name in graph.outputs and graph.arithmetic is Arithmetic.OWN
         if is_output and output_type not in ("int8", "uint8"):
-            demands[name].output = Interval(*(end * _OUTPUT_HEADROOM for end in _symmetric(scale.format.range)))
+            reach = scale.format.range.magnitude * _OUTPUT_HEADROOM.get(scale.format.dtype, 1)
+            demands[name].output = Interval(-reach, reach)
         else:
             demands[name] = Demand({scale.format.signed})
 
@@ -93,32 +94,29 @@ def find_demands(graph: Graph, output_type: str | None = None) -> dict[str, Dema
 
 
 def input_format(graph: Graph, demands: dict[str, Demand], name: str) -> Format | None:
-    """An input cannot stay wide, as nothing bounds it. It takes the one int8 format that suits all its readers."""
+    """An input cannot stay wide, as nothing bounds it. It takes the one format that suits all its readers."""
     if not graph.readers[name] and graph.tensors[name].scale is None and name not in graph.outputs:
         return Format("int8")
     if demands[name].agreed:
         return demands[name].agreed
-    needed = _needed_range(graph, demands, name)
-    return None if needed is None else Format.covering(needed, "int8")
+    needs = _needs(graph, demands, name)
+    if not needs:
+        return None
+    ranges, dtypes = zip(*needs, strict=True)
+    return Format.covering(functools.reduce(Interval.union, ranges), "int16" if "int16" in dtypes else "int8")
 
 
-def _needed_range(graph: Graph, demands: dict[str, Demand], name: str) -> Interval | None:
+def _needs(graph: Graph, demands: dict[str, Demand], name: str) -> list[tuple[Interval, str]]:
+    """The range and the type that each reader asks for. Nothing, if one of them leaves it open."""
     scale = graph.tensors[name].scale
-    if scale is not None:
-        return scale.format.range
-    if demands[name].direct:
-        return functools.reduce(Interval.union, (wanted.range for wanted in demands[name].direct))
-    ranges = []
+    if scale is not None or demands[name].direct:
+        return [(wanted.range, wanted.dtype) for wanted in ([scale.format] if scale else demands[name].direct)]
+    needs = []
     for node, _ in graph.readers[name]:
         if not node.op.keeps_format and node.op.input_range(Interval(0, 0)) is None:
-            return None
-        after = _needed_range(graph, demands, node.output)
-        needed = after if after is None or node.op.keeps_format else node.op.input_range(after)
-        if needed is None:
-            return None
-        ranges.append(needed)
-    return functools.reduce(Interval.union, ranges) if ranges and name not in graph.outputs else None
-
-
-def _symmetric(values: Interval) -> Interval:
-    return Interval(-values.magnitude, values.magnitude)
+            return []
+        after = _needs(graph, demands, node.output)
+        if not after:
+            return []
+        needs += [(node.op.input_range(values) or values, dtype) for values, dtype in after]
+    return [] if name in graph.outputs else needs

@@ -1,13 +1,17 @@
 """Gives layers and activations the formats that the options ask for."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from qgen.errors import QgenError
 from qgen.ir.graph import Arithmetic, Graph, Node, Scale
 from qgen.ir.program import Note
 from qgen.ir.types import Format, Interval
+from qgen.numerics.minifloat import LARGEST
+from qgen.ops.floating.cast import Cast
 from qgen.ops.layers import Layer
 from qgen.options import ALL_LAYERS, Options
+from qgen.quantize.families import family_roots
 from qgen.record.keys import BadEntryError, Keys
 
 # An int8 range clips what is rare. 16 bits have room to spare for that.
@@ -15,17 +19,32 @@ _INT16_HEADROOM = 2
 
 
 def with_formats(graph: Graph, options: Options) -> Graph:
-    """For a rewritten graph. The scales that calibration adds later are its own to give the right type."""
+    """For a rewritten graph. The scales that calibration adds later need `with_wide_activations` again."""
     if graph.arithmetic is not Arithmetic.OWN:
         if options.weights or options.activations:
             flag = "--weights" if options.weights else "--activations"
             raise QgenError(f"{graph.source} is quantized already and keeps its own types. Leave out {flag}.")
         return graph
-    if options.activations == "float32":
-        graph = replace(_with_scales(graph, None), in_float=True)
-    elif options.activations == "int16":
-        graph = _with_scales(graph, "int16")
-    return _with_weight_formats(graph, options)
+    if options.keep_fp8 and not any(isinstance(node.op, Layer) and _is_minifloat(graph, node) for node in graph.nodes):
+        raise QgenError("--keep-fp8 needs a record with FP8 or HiF8 entries. Give one with --record, or leave it out.")
+    if graph.in_float and options.activations in ("int8", "int16"):
+        way_out = "Leave out --keep-fp8" if options.keep_fp8 else "Give sample inputs with --calib"
+        raise QgenError(f"with this record, {graph.source} cannot have {options.activations} activations. {way_out}.")
+    if graph.in_float or options.activations == "float32":
+        graph = _in_float(graph, keep_scales=options.activations is None)
+    return _with_weight_formats(with_wide_activations(graph, options), options)
+
+
+def wide_roots(graph: Graph, options: Options) -> set[str]:
+    """The families of tensors that `--activations int16` widens: all but those that the caller wants in 8 bits."""
+    if options.activations != "int16":
+        return set()
+    roots, ends = family_roots(graph), ((graph.inputs, options.input_type), (graph.outputs, options.output_type))
+    return set(roots.values()) - {roots[name] for names, dtype in ends if dtype in ("int8", "uint8") for name in names}
+
+
+def with_wide_activations(graph: Graph, options: Options) -> Graph:
+    return with_wide_tensors(graph, wide_roots(graph, options))
 
 
 def named_layers(graph: Graph, options: Options) -> dict[str, str]:
@@ -58,14 +77,38 @@ def widened(scale: Scale) -> Scale:
     return replace(scale, format=Format.covering(Interval(-reach, reach), "int16"))
 
 
-def _with_scales(graph: Graph, dtype: str | None) -> Graph:
-    """With each scale widened, or with none."""
-    nodes = (replace(node, reads={p: widened(s) for p, s in node.reads.items() if dtype}) for node in graph.nodes)
+def with_wide_tensors(graph: Graph, names: Collection[str]) -> Graph:
+    """These tensors, and those that share their codes, in int16 for all their readers. Each operator takes any mix."""
+    roots = family_roots(graph)
+    chosen = {roots[name] for name in names}
+
+    def scale_of(name: str, scale: Scale) -> Scale:
+        return widened(scale) if roots[name] in chosen and not graph.tensors[name].boundary_type else scale
+
+    nodes = (
+        replace(node, reads={p: scale_of(node.inputs[p], scale) for p, scale in node.reads.items()})
+        for node in graph.nodes
+    )
     tensors = {
-        name: replace(tensor, scale=widened(tensor.scale) if tensor.scale and dtype else None)
+        name: replace(tensor, scale=tensor.scale and scale_of(name, tensor.scale))
         for name, tensor in graph.tensors.items()
     }
     return replace(graph, nodes=tuple(nodes), tensors=tensors)
+
+
+def _is_minifloat(graph: Graph, node: Node) -> bool:
+    assert isinstance(node.op, Layer)
+    before = graph.producer.get(node.inputs[0])
+    return node.op.weights.format in LARGEST or (before is not None and isinstance(before.op, Cast))
+
+
+def _in_float(graph: Graph, keep_scales: bool) -> Graph:
+    """A scale that only limits a range has nothing to say about a float."""
+    nodes = (
+        replace(node, reads={p: scale for p, scale in node.reads.items() if keep_scales and not scale.is_limit})
+        for node in graph.nodes
+    )
+    return replace(graph, nodes=tuple(nodes), in_float=True)
 
 
 def _with_weight_formats(graph: Graph, options: Options) -> Graph:

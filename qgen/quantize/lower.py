@@ -1,7 +1,7 @@
 """Graph to Program: each operator lowers itself, in the formats that its readers ask for."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from qgen.ir.program import IntegerOp, Note, Port, Program, State, Step, Topic
 from qgen.ir.types import Format, Interval, Shape
 from qgen.ir.view import View
 from qgen.ops.elementwise import fit_weighted_sum
-from qgen.ops.layout import Copy
+from qgen.ops.floating.algebra import FLOAT
+from qgen.ops.floating.operators import lower_float
+from qgen.ops.labels import Relabel
+from qgen.ops.layers import Layer
+from qgen.ops.layout import Copy, Rearrange
 from qgen.quantize.builder import ProgramBuilder
 from qgen.quantize.demand import find_demands, input_format
 from qgen.quantize.features import FeatureScaling, leading_scaling
 
-_FLOAT = Format("float32")
 _INT32_REACH = 1 << 24  # see Format.covering
 
 
@@ -29,19 +32,20 @@ class BoundaryTypes:
 
 
 def lower(graph: Graph, types: BoundaryTypes) -> Program:
-    return _Lowering(graph, types).run()
+    return (_FloatLowering if graph.in_float else _Lowering)(graph, types).run()
 
 
 class _Lowering:
     """Implements `Site` for one node after another."""
 
     node: Node
+    _way_out = "Export the model without it"
 
     def __init__(self, graph: Graph, types: BoundaryTypes) -> None:
         self.arithmetic = graph.arithmetic
         self._graph = graph
         self._types = types
-        self._demands = find_demands(graph, types.outputs)
+        self._demands = {} if graph.in_float else find_demands(graph, types.outputs)
         self._builder = ProgramBuilder(graph.arithmetic)
         self._views: dict[str, View] = {}
         self._notes = list(graph.notes)
@@ -70,11 +74,12 @@ class _Lowering:
     def _lower_node(self) -> None:
         self._builder.origins = self.node.origins
         try:
-            self._views[self.node.output] = self._on_own_grid(self.node.op.lower(self))
+            self._views[self.node.output] = self._lowered()
         except ShapeError as error:
-            raise QgenError(
-                f"{self._graph.source}: node {self.node.name!r}: {error}. Export the model without it."
-            ) from None
+            raise QgenError(f"{self._graph.source}: node {self.node.name!r}: {error}. {self._way_out}.") from None
+
+    def _lowered(self) -> View:
+        return self._on_own_grid(self.node.op.lower(self))
 
     def input(self, position: int = 0) -> View:
         node, name = self.node, self.node.inputs[position]
@@ -182,7 +187,7 @@ class _Lowering:
                     f"{self._graph.source}: the range of output {name!r} is not known, so it cannot be {dtype}. "
                     "Give sample inputs with --calib, or choose a wider --output-type."
                 )
-            view = self.convert(view, _retyped(view.format, view.value.range, dtype))
+            view = self.convert(view, FLOAT if dtype == FLOAT.dtype else _retyped(view.format, view.value.range, dtype))
         view = self.contiguous(self._apart_from_states(view))
         return Port(name, tensor.shape, view.value.name, view.format, tensor.is_label)
 
@@ -198,10 +203,53 @@ class _Lowering:
         self._builder.steps += writes
 
 
+class _FloatLowering(_Lowering):
+    """All is float32 but labels, and layers that a record gives an integer input. Those leave their sums wide."""
+
+    _way_out = "Compile it with --calib and --activations int16"
+
+    @property
+    def _is_integer_layer(self) -> bool:
+        return isinstance(self.node.op, Layer) and 0 in self.node.reads
+
+    def _lowered(self) -> View:
+        return self.node.op.lower(self) if self._is_integer_layer else lower_float(self.node.op, self)
+
+    def input(self, position: int = 0) -> View:
+        node, view = self.node, self._views[self.node.inputs[position]]
+        if position in node.reads:
+            view = self.convert(view, node.reads[position].format.signed)
+        return view if self._is_integer_layer or isinstance(node.op, Rearrange | Relabel) else self.convert(view, FLOAT)
+
+    def output_format(self, proven: Interval, tight: bool = False) -> Format:
+        return Format.covering(proven.clamped(self.node.clamp), "int32")
+
+    def _entry_format(self, name: str) -> Format:
+        return FLOAT
+
+    def _input_port(self, name: str) -> Port:
+        self._check_float("--input-type", self._types.inputs)
+        tensor = self._graph.tensors[name]
+        view = self._views[name] = self._builder.declare(tensor.shape, FLOAT)
+        return Port(name, tensor.shape, view.value.name, FLOAT)
+
+    def _output_port(self, name: str) -> Port:
+        self._check_float("--output-type", self._types.outputs)
+        self._types = replace(self._types, outputs=FLOAT.dtype)
+        return super()._output_port(name)
+
+    def _check_float(self, flag: str, dtype: str | None) -> None:
+        if dtype not in (None, FLOAT.dtype):
+            raise QgenError(
+                f"{self._graph.source} is compiled to float32, so no range is known for {flag} {dtype}. "
+                f"Leave out {flag}, or compile it to integers with --calib."
+            )
+
+
 def _retyped(format: Format, values: Interval, dtype: str) -> Format:
     """A format of that type for these values. It keeps the step if the width stays."""
     if dtype == "float32":
-        return _FLOAT
+        return FLOAT
     if dtype == "uint8":
         signed = _retyped(format, values, "int8")
         return Format("uint8", signed.scale, signed.zero_point + 128)

@@ -57,7 +57,7 @@ def refine_weights(graph: Graph, batch: Batch, damping: float | None = None) -> 
             rows, samples = _recurrent_rows(op, exact.inputs(node))
             weights = _best(op.weights, rows, is_held[samples], UNBOUNDED, damping)
             op = replace(op, weights=replace(weights, values=weights.rounded_values()))
-        elif isinstance(op, Dense | Conv) and op.weights.format != "float32":
+        elif isinstance(op, Dense | Conv) and op.weights.format != "float32" and op.weights.frame is None:
             rows, samples = _layer_rows(op, given[0], wanted)
             op = replace(op, weights=_best(op.weights, rows, is_held[samples], node.clamp, damping))
         elif isinstance(op, ConvTranspose):

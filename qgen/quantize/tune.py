@@ -11,6 +11,7 @@ from qgen.progress import tracked
 from qgen.quantize.calibrate import calibrate_graph
 from qgen.quantize.channels import find_channels
 from qgen.quantize.equalize import Equalizer
+from qgen.quantize.formats import wide_roots
 from qgen.quantize.judge import Judge
 from qgen.quantize.observe import Evidence, split
 from qgen.quantize.refine import refine_weights
@@ -28,7 +29,7 @@ def tune(graph: Graph, evidence: Evidence, options: Options) -> Graph:
 
 
 def calibrated(graph: Graph, evidence: Evidence, options: Options) -> Graph:
-    return graph if graph.in_float else calibrate_graph(graph, evidence, options.activations or "int8")
+    return graph if graph.in_float else calibrate_graph(graph, evidence, wide_roots(graph, options))
 
 
 def equalized(graph: Graph, evidence: Evidence, options: Options) -> tuple[Graph, Evidence]:

@@ -36,7 +36,7 @@ def complete_without_data(graph: Graph, record: Record | None) -> Graph:
         producer = graph.producer.get(roots[node.inputs[position]])
         if not scale.is_limit or producer is None:
             return scale
-        return Scale(Format.covering(scale.format.range.clamped(producer.clamp), "int8"), scale.source)
+        return Scale(Format.covering(scale.format.range.clamped(producer.clamp), scale.format.dtype), scale.source)
 
     nodes = (replace(node, reads={p: narrowed(node, p, s) for p, s in node.reads.items()}) for node in graph.nodes)
     return replace(graph, nodes=tuple(nodes))

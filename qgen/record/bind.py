@@ -111,7 +111,8 @@ class _Binder:
             raise BadEntryError(f"{node.reads[position].source} gives this input of {node.name!r} another scale")
         if _LARGEST_VALUE.keys() & {entry.act_type, entry.wts_type}:
             self._float_layers.append(node.name)
-        self._notes.append(Note(node.origins, f"reads {node.inputs[position]!r} as {scale.source} says", "scales"))
+        text = f"reads {node.inputs[position]!r} as {scale.source} says: {scale.format}"
+        self._notes.append(Note(node.origins, text, "scales"))
         if entry.scale_h is not None or entry.scale_r:
             text = "scale_h and scale_r are not needed: its state has 16 bits, and each row of R a step of its own"
             self._notes.append(Note(node.origins, text, "scales"))

@@ -9,15 +9,13 @@ from typing import Any
 from google.protobuf import text_format
 
 from qgen.errors import QgenError, nearest
-from qgen.files import open_text
+from qgen.files import open_text, reading
+from qgen.limits import MAX_RECORD_BYTES, MAX_RECORD_NESTING
 from qgen.record.entry import Entry, Record
 from qgen.record.foreign import foreign_format
 from qgen.record.outline import Mark, outline
 from qgen.record.validate import faults
 from qgen.resources import message_class
-
-MAX_CHARACTERS = 64 << 20
-MAX_NESTING = 32
 
 _DECIMAL_COMMA = re.compile(r"^[^#\"'\n]*: *-?\d+,\d", re.MULTILINE)
 
@@ -34,10 +32,7 @@ class _Place:
 
 def read_record(path: Path, awq: Path | None = None) -> Record:
     """Raises one error that lists every invalid entry. Entries that say nothing about quantization are dropped."""
-    with open_text(path) as file:
-        text = file.read(MAX_CHARACTERS + 1)
-    if len(text) > MAX_CHARACTERS:
-        raise QgenError(f"{path}: larger than the limit of {MAX_CHARACTERS >> 20} MB for a record")
+    text = _read_text(path)
     marks = _distinct_marks(path, text)
     if not any(mark.path in (("record",), ("prune_record",)) for mark in marks):
         raise _not_a_record(path, text)
@@ -64,14 +59,27 @@ def read_record(path: Path, awq: Path | None = None) -> Record:
     return Record(str(path), tuple(entries.values()))
 
 
+def _read_text(path: Path) -> str:
+    with reading(path):
+        size = path.stat().st_size
+    if size <= MAX_RECORD_BYTES:
+        with open_text(path) as file:
+            text = file.read(MAX_RECORD_BYTES + 1)  # a pipe does not tell its size
+        if len(text) <= MAX_RECORD_BYTES:
+            return text
+    raise QgenError(f"{path}: larger than the limit of {MAX_RECORD_BYTES >> 20} MiB for a record. Is it one?")
+
+
 def _distinct_marks(path: Path, text: str) -> list[Mark]:
     """The outline, with each run of a repeated field cut to its first line."""
     marks: list[Mark] = []
     if "\0" in text:
         return marks
     for mark in outline(text):
-        if len(mark.path) > MAX_NESTING:
-            raise QgenError(f"{path}: line {mark.line}: blocks nest more than {MAX_NESTING} deep; is a '}}' missing?")
+        if len(mark.path) > MAX_RECORD_NESTING:
+            raise QgenError(
+                f"{path}: line {mark.line}: blocks nest more than {MAX_RECORD_NESTING} deep; is a '}}' missing?"
+            )
         if mark.path[0] == "record" and "record" in mark.path[1:]:
             # Protobuf would skip it as an unknown field, and complain only at the end of the file.
             raise QgenError(f"{path}: line {mark.line}: syntax error: an entry inside another; a '}}' is missing above")

@@ -160,7 +160,6 @@ def test_a_layer_with_no_entry_and_no_data_is_listed(tmp_path):
     ("fields", "word"),
     [
         ({"scale_d": 0.1, "dst_type": "INT4"}, "INT4"),
-        ({"scale_d": 0.1, "act_type": "INT16"}, "INT16"),
         ({"wts_type": "MXFP4_E2M1", "weight_compress_only": True}, "MXFP4"),
         ({"scale_w": 0.1}, "weight-only"),
     ],

@@ -1,0 +1,32 @@
+"""The rounding of a layer's input to FP8 or HiF8, as a record describes it."""
+
+from dataclasses import dataclass
+
+from qgen.ir.graph import Op, Site
+from qgen.ir.types import Array, Shape
+from qgen.ir.view import View
+from qgen.ops.floating.algebra import FLOAT
+from qgen.ops.floating.steps import RoundMinifloat
+from qgen.ops.functions import whole_value
+
+
+@dataclass(frozen=True)
+class Cast(Op):
+    """Only a float32 graph has it."""
+
+    kind: str
+    mode: str
+    scale: float
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return inputs[0]
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return self._step(inputs[0].size).run(inputs[0].astype("float32"))
+
+    def lower(self, site: Site) -> View:
+        source = whole_value(site, site.input())
+        return site.emit(self._step(source.value.count), [source], (source.value.count,), FLOAT).at(source.index)
+
+    def _step(self, count: int) -> RoundMinifloat:
+        return RoundMinifloat(count, self.kind, self.mode, self.scale)
