@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -112,6 +113,14 @@ def byte_count(size: int | str) -> int:
     if count < 1:
         raise QgenError(f"{size!r} is not a size. Write it like 20000, 32k or 1.5M.")
     return count
+
+
+def split_flags(flags: str | Iterable[str]) -> tuple[str, ...]:
+    """Text is split as a shell would."""
+    try:
+        return tuple(shlex.split(flags) if isinstance(flags, str) else flags)
+    except ValueError as error:
+        raise QgenError(f"--cflags {flags!r} cannot be split into words: {error}. Check its quotes.") from None
 
 
 def check_choice(option: str, value: str, choices: tuple[str, ...]) -> None:

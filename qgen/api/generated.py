@@ -10,6 +10,7 @@ from qgen.data import DataOptions, DataSource, Samples, read_labels, read_sample
 from qgen.emit.folder import Folder, read_folder
 from qgen.emit.manifest import Json
 from qgen.errors import CheckFailedError, QgenError
+from qgen.harness import oracle
 from qgen.harness.bench import bench
 from qgen.harness.clipping import watching_range
 from qgen.harness.driver import Build, core_for
@@ -17,7 +18,7 @@ from qgen.harness.fidelity import fidelities
 from qgen.harness.run import run_samples
 from qgen.harness.verify import verify_c
 from qgen.ir.types import Array
-from qgen.options import check_choice
+from qgen.options import check_choice, split_flags
 
 
 def load(folder: str | os.PathLike[str]) -> "GeneratedModel":
@@ -63,13 +64,11 @@ class GeneratedModel:
         on: str = "host",
         core: str | None = None,
         cc: str | None = None,
-        cflags: Sequence[str] = ("-O2",),
+        cflags: str | Sequence[str] = "-O2",
         stream: bool = False,
         data_options: DataOptions | None = None,
     ) -> Json:
         """Compare the C with the numpy reference. A difference or a missed minimum raises `CheckFailedError`."""
-        from qgen.harness import oracle  # it loads onnx, which `run` does without
-
         check_choice("on", on, ("host", "qemu"))
         if model is not None:
             oracle.check_is_source(self.folder, Path(model))
@@ -80,13 +79,13 @@ class GeneratedModel:
         samples = None if data is None else self.read(data, data_options)
         truth = None if samples is None else samples.labels if labels is None else read_labels(labels, len(samples))
 
-        build = Build((core or core_for(self.folder)) if on == "qemu" else None, cc, tuple(cflags))
+        build = Build((core or core_for(self.folder)) if on == "qemu" else None, cc, split_flags(cflags))
         watched = watching_range(self.folder.program, samples, samples.name) if samples else ()
         verdict = verify_c(self.folder, build, watched, stream)
         figures, checks = [], [exactness_check(verdict, build.core or "host")]
         if verdict.mismatch is None:
             if samples is not None and (model is not None or truth is not None):
-                source = None if model is None else list(oracle.source_outputs(self.folder, Path(model), samples))
+                source = list(oracle.source_outputs(self.folder, Path(model), samples, stream)) if model else None
                 figures = fidelities(self.folder.program.outputs, verdict.outputs, source, truth)
             checks += threshold_checks(figures, min_sqnr, min_accuracy)
         report: Json = {
@@ -103,9 +102,9 @@ class GeneratedModel:
             raise CheckFailedError(f"{self.folder.path}: {'; '.join(failures)}.", report)
         return report
 
-    def bench(self, *, core: str | None = None, cc: str | None = None, cflags: Sequence[str] = ("-O2",)) -> Json:
+    def bench(self, *, core: str | None = None, cc: str | None = None, cflags: str | Sequence[str] = "-O2") -> Json:
         """Count instructions, flash, RAM and stack on an emulated core."""
-        return bench(self.folder, Build(core or core_for(self.folder), cc, tuple(cflags)))
+        return bench(self.folder, Build(core or core_for(self.folder), cc, split_flags(cflags)))
 
     def read(self, data: DataSource, options: DataOptions | None = None) -> Samples:
         """Samples for this model's inputs."""

@@ -1,7 +1,6 @@
 """Options that several commands take."""
 
 import functools
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -50,13 +49,6 @@ def _parse_numbers(_context: click.Context, _option: click.Parameter, text: str 
         raise click.BadParameter(f"{text!r} is not one number, or one a channel with commas between") from None
 
 
-def _parse_flags(_context: click.Context, _option: click.Parameter, text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 model_options = _stacked(
     click.option(
         "--input-shape",
@@ -94,7 +86,7 @@ build_options = _stacked(
         help="The emulated core.  [default: the folder's target, or cortex-m4 for portable]",
     ),
     click.option("--cc", metavar="COMPILER", help="The C compiler: a gcc or a clang."),
-    click.option("--cflags", default="-O2", show_default=True, callback=_parse_flags, help="Its flags."),
+    click.option("--cflags", default="-O2", show_default=True, help="Its flags."),
 )
 
 stream_option = click.option("--stream", is_flag=True, help="Keep a model's state from one sample to the next.")

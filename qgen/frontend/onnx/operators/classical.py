@@ -1,5 +1,7 @@
 """What skl2onnx puts around a scikit-learn model, and its linear models."""
 
+import math
+
 import numpy as np
 from onnx import AttributeProto
 
@@ -22,6 +24,17 @@ def scaler(node: SourceNode) -> None:
     if not (node.fits(gain, node.shape()) and node.fits(offset, node.shape())):
         raise UnsupportedError("its scale and offset do not suit the features of its input")
     node.result(Affine(gain, -offset * gain), node.tensor())
+
+
+@translates("ai.onnx.ml.Imputer", limits="for NaN only, which the caller replaces: the summary gives the values")
+def imputer(node: SourceNode) -> None:
+    values = node.real_list("imputed_value_floats")
+    if not math.isnan(node.attribute("replaced_value_float", AttributeProto.FLOAT, 0.0)):
+        raise UnsupportedError("it replaces a number, which rounding would not tell from its neighbours")
+    node.note(
+        f"integers have no NaN, so fill in missing features first: {', '.join(f'{v:g}' for v in values)}", "summary"
+    )
+    node.chain([])
 
 
 @translates("ai.onnx.ml.ZipMap", limits="gives the plain scores, in the order of the classes")
