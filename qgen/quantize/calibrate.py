@@ -59,7 +59,7 @@ def open_edges(graph: Graph) -> list[tuple[Node, int]]:
     """The nodes that need a step for an input and are given none, and which input that is."""
     roots = family_roots(graph)
     scalings = (leading_scaling(graph, name) for name in graph.inputs)
-    absorbed = {scaling.nodes[-1].name for scaling in scalings if scaling}
+    absorbed = {node.name for scaling in scalings if scaling for node in scaling.nodes}
 
     def is_open(node: Node, position: int) -> bool:
         name, read = node.inputs[position], node.reads.get(position)

@@ -1,5 +1,6 @@
 """Per-feature input scales. Where a scaling by feature leads the model, the caller's quantization does its work."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,16 +8,18 @@ import numpy as np
 from qgen.ir.graph import Arithmetic, Graph, Node
 from qgen.ir.types import UNBOUNDED, Array, Format
 from qgen.ir.view import positions
+from qgen.ops.assemble import Concat
 from qgen.ops.elementwise import Affine
-from qgen.ops.layout import Reshape, Transpose
+from qgen.ops.layout import Rearrange
 
 # The tables have an entry for each element, so an image or a sequence gets them only where one scale would lose more.
 _TOLERATED_SPREAD = 4
+_UNREAD_GAIN = 2.0**-40  # a feature that the model drops gets so large a step that it never counts as clipped
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureScaling:
-    nodes: tuple[Node, ...]  # reshapes, and then the scaling
+    nodes: tuple[Node, ...]  # they pick, scale and join features
     index: Array  # for each element of its output, the input's element
     gain: Array  # by element of the input
     offset: Array
@@ -33,29 +36,60 @@ class FeatureScaling:
 
 def leading_scaling(graph: Graph, name: str) -> FeatureScaling | None:
     """That of input `name`, unless a scale is given for anything before it."""
-    index, nodes = positions(graph.tensors[name].shape), []
-    while graph.arithmetic is Arithmetic.OWN and len(graph.readers[name]) == 1:
-        node = graph.readers[name][0][0]
-        if graph.tensors[name].scale or name in graph.results or node.reads or node.clamp != UNBOUNDED:
-            return None
+    nodes = _leading_nodes(graph, name) if graph.arithmetic is Arithmetic.OWN else ()
+    if not nodes:
+        return None
+    every = positions(graph.tensors[name].shape)
+    index = _through(nodes, every, lambda _: Affine(np.array(1), np.array(0)))
+    gains = _through(nodes, np.ones(every.shape), lambda op: Affine(op.gain, np.array(0)))
+    offsets = _through(nodes, np.zeros(every.shape), lambda op: op)
+    if np.unique(index).size < index.size or not _is_worthwhile(gains, offsets):
+        return None
+    gain, offset = np.full(every.size, _UNREAD_GAIN), np.zeros(every.size)
+    gain[index], offset[index] = gains, offsets
+    return FeatureScaling(nodes, index, gain, offset)
+
+
+def _leading_nodes(graph: Graph, name: str) -> tuple[Node, ...]:
+    """The fewest that pick, scale and join the features, so that the rest of the model reads one tensor."""
+    waiting, nodes = {name: len(graph.readers[name])}, []  # how many readers of each tensor are yet to come
+    for node in graph.nodes:
+        if waiting.keys().isdisjoint(node.inputs):
+            continue
+        if not waiting.keys() >= set(node.inputs) or not _is_plain(graph, node):
+            return ()
         nodes.append(node)
-        if not isinstance(node.op, Reshape | Transpose):
-            is_scaling = isinstance(node.op, Affine) and graph.tensors[node.output].shape == index.shape
-            return _if_worthwhile(tuple(nodes), index) if is_scaling else None
-        index, name = node.op.evaluate(index), node.output
-    return None
+        for read in node.inputs:
+            waiting[read] -= 1
+        if not any(waiting.values()) and any(isinstance(earlier.op, Affine) for earlier in nodes):
+            return tuple(nodes)
+        if node.output in graph.results:
+            return ()
+        waiting[node.output] = len(graph.readers[node.output])
+    return ()
 
 
-def _if_worthwhile(nodes: tuple[Node, ...], index: Array) -> FeatureScaling | None:
-    affine = nodes[-1].op
-    assert isinstance(affine, Affine)
-    gain, offset = np.empty((2, index.size))
-    gain[index], offset[index] = affine.gain, affine.offset
+def _is_plain(graph: Graph, node: Node) -> bool:
+    is_given = node.reads or any(graph.tensors[name].scale or name in graph.results for name in node.inputs)
+    if is_given or node.clamp != UNBOUNDED:
+        return False
+    if isinstance(node.op, Affine):
+        return graph.tensors[node.output].shape == graph.tensors[node.inputs[0]].shape
+    return isinstance(node.op, Rearrange | Concat)
+
+
+def _through(nodes: tuple[Node, ...], given: Array, scaling: Callable[[Affine], Affine]) -> Array:
+    values = {nodes[0].inputs[0]: given}
+    for node in nodes:
+        op = scaling(node.op) if isinstance(node.op, Affine) else node.op
+        values[node.output] = op.evaluate(*(values[name] for name in node.inputs))
+    return values[nodes[-1].output]
+
+
+def _is_worthwhile(gain: Array, offset: Array) -> bool:
     sizes = np.abs(gain)
     if not 1e-20 < sizes.min() <= sizes.max() < 1e20 or not (np.ptp(gain) or np.ptp(offset)):
-        return None
-    is_vector = index.size == max(index.shape)
-    is_spread = (
-        sizes.max() > _TOLERATED_SPREAD * sizes.min() or np.ptp(offset / gain) * sizes.max() > 4 * _TOLERATED_SPREAD
-    )
-    return FeatureScaling(nodes, index, gain, offset) if is_vector or is_spread else None
+        return False
+    is_vector = gain.size == max(gain.shape)
+    are_apart = np.ptp(offset / gain) * sizes.max() > 4 * _TOLERATED_SPREAD
+    return bool(is_vector or sizes.max() > _TOLERATED_SPREAD * sizes.min() or are_apart)

@@ -148,10 +148,10 @@ class _Lowering:
         builder, shape, inner = self._builder, self._graph.tensors[name].shape, self._entry_format(scaling.output)
         outer = _retyped(inner, inner.range, self._types.inputs or inner.dtype)
         given = builder.declare(shape, outer)
-        builder.origins = scaling.nodes[-1].origins
+        builder.origins = tuple(origin for node in scaling.nodes for origin in node.origins)
         if outer.is_float:
             # All features share the 24 bits of a float's precision, until each is scaled.
-            ends = np.subtract.outer(inner.range, scaling.offset) / scaling.gain
+            ends = (np.subtract.outer(inner.range, scaling.offset) / scaling.gain)[:, scaling.index]
             fine = self.convert(given, Format.covering(Interval.of(ends), "int32")).reshape((-1,))
             op, index = fit_weighted_sum(
                 self.arithmetic, [(fine, scaling.gain)], scaling.offset, inner, (inner.low, inner.high)

@@ -75,6 +75,17 @@ def test_a_leading_scaler_gives_each_feature_its_scale(tmp_path):
     assert "model_input_scales[" in header and "MODEL_INPUT_SCALE " not in header
 
 
+@pytest.mark.parametrize("input_type", [None, "float32"])
+@pytest.mark.parametrize("groups", [[[4, 0, 2]], [[0, 5], [3, 1, 2]]])
+def test_columns_that_are_picked_and_scaled_in_groups(tmp_path, groups, input_type):
+    net, spread, ml = Net(), np.geomspace(1e-2, 1e1 if input_type else 1e3, 6), {"domain": "ai.onnx.ml"}
+    x = net.input(1, 6)
+    parts = [net.Sub(net.Div(net.ArrayFeatureExtractor(x, group, **ml), spread[group]), 5.0) for group in groups]
+    net.MatMul(net.Concat(*parts, axis=1), net.normal(3, sum(map(len, groups))).T)
+    samples = {"x": ((net.samples(100)["x"] + 5) * spread).astype("float32")}
+    check(net, tmp_path, samples=samples, min_sqnr=35, input_type=input_type)
+
+
 def test_labels_are_exact_numbers(tmp_path):
     net, outputs, samples = pipeline([3, 70, -2])
     path = net.save(tmp_path, *outputs)
