@@ -28,8 +28,7 @@ from qgen.simplify import simplify
 
 def to_program(graph: Graph, record: Record | None, samples: Samples | None, options: Options) -> Program:
     if record is not None:
-        has_data = samples is not None and options.activations != "float32"
-        graph = bind_record(graph, record, has_data, options.keep_fp8)
+        graph = bind_record(graph, record, samples is not None, options.keep_fp8, options.activations == "float32")
     graph = with_formats(rewrite(graph), options)
     if samples is not None:
         graph = tune(graph, observe(graph, samples), options)

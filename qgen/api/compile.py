@@ -19,6 +19,7 @@ from qgen.files import write_file
 from qgen.frontend import Model, ReadOptions, read_model
 from qgen.options import Options
 from qgen.plan import make_plan
+from qgen.record.awq import with_results
 from qgen.record.read import read_record
 from qgen.record.write import format_record
 from qgen.search.budget import fastest_that_fits
@@ -53,7 +54,7 @@ def generate(
     graph = source.graph()
     if awq is not None and record is None:
         raise QgenError("--awq goes with a record. Add --record, or leave out --awq.")
-    entries = None if record is None else read_record(Path(record), None if awq is None else Path(awq))
+    entries = None if record is None else with_results(read_record(Path(record)), None if awq is None else Path(awq))
     samples = None if calib is None else _read_calibration(calib, source, data_options)
 
     program = compiler.to_program(graph, entries, samples, chosen)

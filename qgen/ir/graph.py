@@ -58,6 +58,7 @@ class Scale:
     format: Format
     source: str
     is_limit: bool = False  # it bounds the range and does not fix the step
+    codes: tuple[int, int] | None = None  # the only ones that a node's input may take, if fewer than its type's
 
 
 @dataclass(frozen=True)

@@ -57,6 +57,8 @@ class ProgramBuilder:
             return self.emit(
                 Dequantize(count, view.format) if to.is_float else Quantize(count, to), [view], view.shape, to
             )
-        limits = to.codes(view.value.range) if to.dtype == "int32" else (to.low, to.high)
+        return self.requantize(view, to, to.codes(view.value.range) if to.dtype == "int32" else (to.low, to.high))
+
+    def requantize(self, view: View, to: Format, limits: tuple[int, int]) -> View:
         op, index = fit_weighted_sum(self.arithmetic, [(view, np.array(1.0))], np.array(0.0), to, limits)
         return self.emit(op, [view], (op.walk.count,), to, limits).at(index)

@@ -100,7 +100,7 @@ class _Finder:
         numbers = positions(table) + len(self._parents)
         self._parents += numbers.ravel().tolist()
         if isinstance(op, Layer):
-            is_given = op.weights.steps is not None or op.weights.levels is not None
+            is_given = any(part is not None for part in (op.weights.steps, op.weights.levels, op.weights.frame))
             # Formats with one step for all channels, or for all inputs of a block, would lose by uneven gains.
             if is_given or op.weights.format == "int8-asym":
                 self._fix(source, numbers)

@@ -3,11 +3,14 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+import numpy as np
+
 from qgen.errors import QgenError
 from qgen.ir.graph import Arithmetic, Graph, Node, Scale
 from qgen.ir.program import Note
 from qgen.ir.types import Format, Interval
 from qgen.numerics.minifloat import LARGEST
+from qgen.numerics.weights import Weights
 from qgen.ops.floating.cast import Cast
 from qgen.ops.layers import Layer
 from qgen.options import ALL_LAYERS, Options
@@ -74,7 +77,7 @@ def widened(scale: Scale) -> Scale:
     if scale.format.dtype != "int8":
         return scale
     reach = scale.format.range.magnitude * (1 if scale.is_limit else _INT16_HEADROOM)
-    return replace(scale, format=Format.covering(Interval(-reach, reach), "int16"))
+    return replace(scale, format=Format.covering(Interval(-reach, reach), "int16"), codes=None)
 
 
 def with_wide_tensors(graph: Graph, names: Collection[str]) -> Graph:
@@ -102,6 +105,14 @@ def _is_minifloat(graph: Graph, node: Node) -> bool:
     return node.op.weights.format in LARGEST or (before is not None and isinstance(before.op, Cast))
 
 
+def _is_unmarked_int4(weights: Weights) -> bool:
+    """Some INT4 records have no type field. Their codes fill four bits, and packing them changes none."""
+    if weights.steps is None or (weights.format, weights.bits) != ("int8", 8):
+        return False
+    codes = weights.levels_on(weights.grid())
+    return bool(codes.min() >= -8 and codes.max() <= 7 <= np.abs(codes).max())
+
+
 def _in_float(graph: Graph, keep_scales: bool) -> Graph:
     """A scale that only limits a range has nothing to say about a float."""
     nodes = (
@@ -123,6 +134,8 @@ def _with_weight_formats(graph: Graph, options: Options) -> Graph:
                 left_out.append(node.name)
             elif graph.in_float and not node.reads and weights.format == "int8" and not weights.source:
                 node = in_format(node, "float32")
+            elif _is_unmarked_int4(weights):
+                node = replace(node, op=replace(node.op, weights=replace(weights, format="int4", bits=4)))
         nodes.append(node)
     text = f"{len(left_out)} transposed convolutions keep their weights' format, as they cannot have {for_all}"
     notes = [Note(tuple(left_out), text, "summary")] if left_out else []

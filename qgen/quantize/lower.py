@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from qgen.errors import QgenError
-from qgen.ir.graph import Graph, Node, ShapeError
+from qgen.ir.graph import Graph, Node, Scale, ShapeError
 from qgen.ir.program import IntegerOp, Note, Port, Program, State, Step, Topic
 from qgen.ir.types import Format, Interval, Shape
 from qgen.ir.view import View
@@ -85,10 +85,14 @@ class _Lowering:
         node, name = self.node, self.node.inputs[position]
         view = self._views[name]
         if position in node.reads:
-            return self.convert(view, node.reads[position].format.signed)
+            return self._as_read(view, node.reads[position])
         if view.format.dtype == "int32" and not node.op.keeps_format and not node.op.gives_labels:
             return self.convert(view, Format.covering(view.value.range, "int16"))
         return view
+
+    def _as_read(self, view: View, scale: Scale) -> View:
+        view = self.convert(view, scale.format.signed)
+        return view if scale.codes is None else self._builder.requantize(view, view.format, scale.codes)
 
     def output_format(self, proven: Interval, tight: bool = False) -> Format:
         proven = proven.clamped(self.node.clamp)
@@ -218,7 +222,7 @@ class _FloatLowering(_Lowering):
     def input(self, position: int = 0) -> View:
         node, view = self.node, self._views[self.node.inputs[position]]
         if position in node.reads:
-            view = self.convert(view, node.reads[position].format.signed)
+            view = self._as_read(view, node.reads[position])
         return view if self._is_integer_layer or isinstance(node.op, Rearrange | Relabel) else self.convert(view, FLOAT)
 
     def output_format(self, proven: Interval, tight: bool = False) -> Format:

@@ -1,7 +1,13 @@
 """What a record says, whichever dialect it was written in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from qgen.ir.types import Array
+
+FP8, HIF8, MXFP4 = "FLOAT8_E4M3FN", "HIFLOAT8", "MXFP4_E2M1"
+MINIFLOATS = {FP8: "fp8", HIF8: "hif8"}
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,21 @@ class Entry:
     lut_result_path: str | None = None
     quant_result_path: str | None = None
 
+    def rounding(self, minifloat: str) -> str:
+        return self.round_mode or ("RINT" if minifloat == FP8 else "ROUND")
+
+
+@dataclass(frozen=True, eq=False)
+class Awq:
+    """The layer reads x * scale, and its weights are clamp(W / scale, -clip, clip)."""
+
+    scale: Array  # by input channel
+    clip: Array | None  # by output channel, and then by group of input channels
+
 
 @dataclass(frozen=True)
 class Record:
     path: str
     entries: tuple[Entry, ...]
     companions: tuple[Path, ...] = ()  # the other files that it was read from
+    awq: Mapping[str, Awq] = field(default_factory=dict)  # by key

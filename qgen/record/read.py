@@ -30,7 +30,7 @@ class _Place:
     fields: dict[str, int] = field(default_factory=dict)
 
 
-def read_record(path: Path, awq: Path | None = None) -> Record:
+def read_record(path: Path) -> Record:
     """Raises one error that lists every invalid entry. Entries that say nothing about quantization are dropped."""
     text = _read_text(path)
     marks = _distinct_marks(path, text)

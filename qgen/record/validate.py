@@ -10,7 +10,7 @@ _INTEGER_BITS = {"INT4": 4, "INT8": 8, "INT16": 16}
 _FLOAT_TYPES = ("FLOAT8_E4M3FN", "HIFLOAT8", "MXFP4_E2M1", "MXFP8_E4M3FN", "FLOAT4_E2M1", "FLOAT4_E1M2")
 _KNOWN_WORDS = {
     "act_type": (*_INTEGER_BITS, *_FLOAT_TYPES),
-    "wts_type": ("INT4", "INT6", "INT7", "INT8", *_FLOAT_TYPES),
+    "wts_type": ("INT4", "INT6", "INT7", "INT8", "INT16", *_FLOAT_TYPES),
     "dst_type": ("INT4", "INT8"),
     "round_mode": ("RINT", "ROUND", "HYBRID"),
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from qgen.ir.graph import Arithmetic, Node, Op
 from qgen.ir.program import Note
-from qgen.ir.types import UNBOUNDED, Shape
+from qgen.ir.types import UNBOUNDED, Interval, Shape
 from qgen.ops.elementwise import Affine
 from qgen.ops.layers import Layer
 from qgen.ops.matmul import MatMul
@@ -20,9 +20,11 @@ def _fold(editor: Editor, node: Node) -> Rewrite | None:
     if not isinstance(node.op, Affine) or node.reads or (node.op.is_identity and node.clamp != UNBOUNDED):
         return None
     chain = chain_into(editor, node.inputs[0])
-    if chain is None or chain.head.clamp != UNBOUNDED or not np.isfinite(node.op.offset).all():
+    if chain is None or not np.isfinite(node.op.offset).all():
         return None
     head = chain.head
+    if head.clamp != UNBOUNDED and not _passes_relu(editor, head, node.op):
+        return None
     op: Op | None = None
     if isinstance(head.op, Layer):
         op = _into_layer(editor, chain, head.op, node.op)
@@ -32,9 +34,15 @@ def _fold(editor: Editor, node: Node) -> Rewrite | None:
         op = _into_other(head.op, editor.shape(node.output), node.op)
     if op is None:
         return None
-    folded = replace(head, op=op, clamp=node.clamp, origins=merged_origins(head, node))
+    folded = replace(head, op=op, clamp=head.clamp.clamped(node.clamp), origins=merged_origins(head, node))
     note = Note(node.origins, f"folded into the constants of {head.name!r}")
     return Rewrite([*chain.nodes, node], chain.with_head(folded, node.output), note)
+
+
+def _passes_relu(editor: Editor, head: Node, affine: Affine) -> bool:
+    """A positive gain may move to before a layer's ReLU."""
+    is_relu = isinstance(head.op, Layer) and head.clamp == Interval(low=0) and editor.graph.arithmetic is Arithmetic.OWN
+    return is_relu and bool((affine.gain > 0).all()) and not affine.offset.any()
 
 
 def _into_other(op: Op, shape: Shape, affine: Affine) -> Op | None:

@@ -159,9 +159,14 @@ def test_a_layer_with_no_entry_and_no_data_is_listed(tmp_path):
 @pytest.mark.parametrize(
     ("fields", "word"),
     [
-        ({"scale_d": 0.1, "dst_type": "INT4"}, "INT4"),
-        ({"wts_type": "MXFP4_E2M1", "weight_compress_only": True}, "MXFP4"),
-        ({"scale_w": 0.1}, "weight-only"),
+        ({"scale_d": 0.1, "act_type": "MXFP8_E4M3FN"}, "MXFP8_E4M3FN activations"),
+        ({"wts_type": "FLOAT4_E1M2", "weight_compress_only": True}, "FLOAT4_E1M2 weights"),
+        ({"scale_w": 0.1, "lut_result_path": "lut.pt"}, "lut_result_path"),
+        ({"scale_w": [0.1] * 12, "wts_type": "INT4", "group_size": 3}, "groups of weights"),
+        ({"wts_type": "MXFP4_E2M1", "group_size": 16}, "blocks of 32"),
+        ({"wts_type": "FLOAT8_E4M3FN", "weight_compress_only": True}, "no scale_w"),
+        ({"scale_d": 1.0, "act_type": "FLOAT8_E4M3FN", "round_mode": "HYBRID"}, "HYBRID is not defined"),
+        ({"act_type": "INT16"}, "no scale_d"),
     ],
 )
 def test_other_formats_are_refused_by_name(tmp_path, fields, word):
