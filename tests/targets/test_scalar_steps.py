@@ -45,13 +45,13 @@ def sums(random):
                 yield Case(op, inputs, output)
 
 
-def pools(random):
+def pools(random, channel_counts=(1, 2, 3, 4, 5)):
     windows = [Window(Sweep(4, 2, 2, 2), Sweep(6, 3, 2, 2)), Window(Sweep(7, 3, 2, 2, 2)), Window(Sweep(16, 1, 16))]
     windows += [random_window(random) for _ in range(8)]
     for number, window in enumerate(windows):
         rows, columns = (sweep.inside().sum(axis=1) for sweep in (window.rows, window.columns))
         if rows.all() and columns.all():
-            channels, dtype = int(random.integers(1, 6)), ("int8", "int8", "int16")[number % 3]
+            channels, dtype = int(random.choice(channel_counts)), ("int8", "int8", "int16")[number % 3]
             source, count = value(random, window.input_pixels * channels, dtype), window.output_pixels * channels
             yield Case(PoolMax(window, channels), (source,), replace(source, count=count))
             (rows, row_entries), (columns, column_entries) = (

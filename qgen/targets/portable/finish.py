@@ -10,7 +10,7 @@ from qgen.ir.plan import Table
 from qgen.ir.types import Array, Format
 from qgen.numerics.rescale import Rescale
 from qgen.targets.high_word import high_word_form
-from qgen.targets.portable.core import Core
+from qgen.targets.portable.core import PLAIN_C, Core
 
 # Into how many pieces the multiplier is cut, and the bits of each but the top one. The first that is exact is used.
 _CUTS = ((2, 15), (2, 14), (2, 13), (3, 11), (3, 9))
@@ -68,9 +68,15 @@ def fit_finish(core: Core, rescale: Rescale, sum_bounds: Array, output: Format, 
             constants["negative_step"] = form.negative_step
         cycles = core.high_word + 7 + 3 * bool(form.negative_step.any()) + 2 * to_even
         return Finish("high_word", rescale, output, constants, cycles, 40 + 40 * from_table, form.pre_shift, from_table)
-    constants |= {"multiplier": rescale.multiplier, "shift": rescale.shift}
-    constants["zero_point"] = np.full_like(rescale.shift, rescale.zero_point)
-    return Finish("long", rescale, output, constants, core.long_rescale, 160)
+    long = long_finish(rescale, output)
+    return replace(long, constants=constants | dict(long.constants), cycles=core.long_rescale)
+
+
+def long_finish(rescale: Rescale, output: Format) -> Finish:
+    """In 64 bits, with the Rescale's own numbers."""
+    zero_point = np.full_like(rescale.shift, rescale.zero_point)
+    constants = {"multiplier": rescale.multiplier, "shift": rescale.shift, "zero_point": zero_point}
+    return Finish("long", rescale, output, constants, PLAIN_C.long_rescale, 160)
 
 
 def _short_products(rescale: Rescale, sum_bounds: Array) -> tuple[int, dict[str, Array]] | None:

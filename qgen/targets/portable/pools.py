@@ -10,17 +10,17 @@ from qgen.ops.pools import PoolMax, PoolSum
 from qgen.targets.offers import Task, offers
 from qgen.targets.parts import magnitude, narrowest, sum_type, window_rows
 from qgen.targets.portable.core import PLAIN_C
-from qgen.targets.portable.finish import fit_finish
+from qgen.targets.portable.finish import Finish, fit_finish
 
 _MOST_UNROLLED_TAPS = 9
 
 
 @offers(PoolMax)
 def pool_max(task: Task[PoolMax]) -> Iterator[Kernel]:
-    op, is_unrolled = task.op, _is_unrolled(task)
+    op, unrolled = task.op, is_unrolled(task)
     yield Kernel(
-        Routine("max_pool", "portable/pool_max.c.j2", {"op": op, "is_unrolled": is_unrolled}),
-        cycles=task.output.count * (5 + (3 if is_unrolled else 7) * op.window.taps),
+        Routine("max_pool", "portable/pool_max.c.j2", {"op": op, "is_unrolled": unrolled}),
+        cycles=task.output.count * (5 + (3 if unrolled else 7) * op.window.taps),
         code_bytes=160,
         stack_bytes=112,
         rows=window_rows(op.window, op.channels, op.channels),
@@ -29,16 +29,24 @@ def pool_max(task: Task[PoolMax]) -> Iterator[Kernel]:
 
 @offers(PoolSum)
 def pool_sum(task: Task[PoolSum]) -> Iterator[Kernel]:
-    op, is_unrolled = task.op, _is_unrolled(task)
-    bound = op.window.taps * (magnitude(task.inputs[0]) + abs(op.input_zero_point))
-    finish = fit_finish(PLAIN_C, op.rescale, np.full_like(op.rescale.shift, bound), task.output.format)
+    rescale = task.op.rescale
+    bounds = np.full_like(rescale.shift, sum_bound(task))
+    yield summing_kernel(task, fit_finish(PLAIN_C, rescale, bounds, task.output.format))
+
+
+def sum_bound(task: Task[PoolSum]) -> int:
+    return task.op.window.taps * (magnitude(task.inputs[0]) + abs(task.op.input_zero_point))
+
+
+def summing_kernel(task: Task[PoolSum], finish: Finish) -> Kernel:
+    op, unrolled, bound = task.op, is_unrolled(task), sum_bound(task)
     entries = {"row": op.row_entries, "column": op.column_entries}
     varying = [axis for axis in entries if finish.columns and entries[axis].any()]
     tables = [Table(f"{axis}_entries", narrowest(entries[axis]), f"[{axis}]") for axis in varying]
-    context = {"op": op, "finish": finish, "sum_type": sum_type(bound), "varying": varying, "is_unrolled": is_unrolled}
-    yield Kernel(
+    context = {"op": op, "finish": finish, "sum_type": sum_type(bound), "varying": varying, "is_unrolled": unrolled}
+    return Kernel(
         Routine("average_pool", "portable/pool_sum.c.j2", context),
-        cycles=round(task.output.count * (6 + finish.cycles + (2 if is_unrolled else 5) * op.window.taps)),
+        cycles=round(task.output.count * (6 + finish.cycles + (2 if unrolled else 5) * op.window.taps)),
         code_bytes=180 + finish.code_bytes,
         stack_bytes=160,
         tables=(*tables, finish.table) if finish.columns else (),
@@ -47,6 +55,6 @@ def pool_sum(task: Task[PoolSum]) -> Iterator[Kernel]:
     )
 
 
-def _is_unrolled(task: Task[Any]) -> bool:
+def is_unrolled(task: Task[Any]) -> bool:
     window = task.op.window
     return not window.is_padded and window.taps <= (4 if task.goal == "size" else _MOST_UNROLLED_TAPS)

@@ -1,0 +1,86 @@
+"""The Helium kernels of the steps without weights, against the reference."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from qgen.ir.graph import Arithmetic
+from qgen.ir.view import positions
+from qgen.ir.walk import Walk
+from qgen.ops.binary import Product
+from qgen.ops.matmul import DotProducts
+from tests.builds import CLANG, SANITIZED, on_core
+from tests.kernels import Case, check_kernels
+from tests.targets.test_helium_layers import CORE, is_helium
+from tests.targets.test_scalar_steps import pools, rescale_for, value
+from tests.tools import needs_tool, on_cores
+
+ARITHMETICS = list(Arithmetic)
+
+
+def wide_pools(random):
+    return pools(random, channel_counts=(4, 7, 8, 13, 16, 21, 40))
+
+
+def products(random):
+    """Flat, with a broadcast along the rows or the columns, and in 16 bits."""
+    shapes = [((19,), (19,)), ((5, 8), (8,)), ((3, 6), (3, 1)), ((9,), (1,)), ((2, 3, 7), (3, 7)), ((24,), (24,))]
+    for number, (first, second) in enumerate(shapes):
+        dtype, gain = ("int16", 2.0**-14) if number == 5 else ("int8", random.choice([2.0**-6, 0.013]))
+        a, b, output = (value(random, int(np.prod(shape)), dtype) for shape in (first, second, first))
+        walk = Walk.through(*np.broadcast_arrays(positions(first), positions(second)))
+        rescale = rescale_for(ARITHMETICS[number % 3], gain, 1 << 30, output)
+        yield Case(Product(walk, (a.format.zero_point, b.format.zero_point), rescale), (a, b), output)
+
+
+def matmuls(random):
+    """Heads, rows, depth and columns. The second matrix lies either way round."""
+    shapes = [(2, 3, 8, 9), (1, 1, 48, 4), (3, 6, 16, 8), (1, 2, 5, 6), (2, 9, 56, 13)]
+    for number, (heads, rows, depth, columns) in enumerate(shapes * 2):
+        a, b = value(random, heads * rows * depth), value(random, heads * depth * columns)
+        output = value(random, heads * rows * columns, "int16" if number == 2 else "int8")
+        in_a = positions((heads, rows, 1, depth))
+        in_b = positions((heads, 1, columns, depth))
+        in_b = positions((heads, 1, depth, columns)).swapaxes(2, 3) if number >= len(shapes) else in_b
+        walk = Walk.through(*np.broadcast_arrays(in_a[..., 0], in_b[..., 0]))
+        rescale = rescale_for(ARITHMETICS[number % 3], 2.0**-7 / depth, depth << 16, output)
+        strides, zeros = (1, int(in_b[0, 0, 0, 1])), (a.format.zero_point, b.format.zero_point)
+        op = DotProducts(walk, depth, strides, zeros, rescale)
+        yield Case(replace(op, zero_points=(0, 0)) if number in (1, 8) else op, (a, b), output)
+
+
+FAMILIES = {
+    wide_pools: {"pool_max", "pool_sum"},
+    products: {"multiply"},
+    matmuls: {"matmul"},
+}
+
+
+def templates(names):
+    return {f"helium/{name}.c.j2" for name in names}
+
+
+def a_few_of_each():
+    return [case for family in FAMILIES for case in list(family(np.random.default_rng(2)))[:2]]
+
+
+@on_cores(CORE)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_equals_the_reference(core, family):
+    cases = list(family(np.random.default_rng(1)))
+
+    assert check_kernels(cases, core, on_core(core), goals=["balanced", "size"]) == templates(FAMILIES[family])
+
+
+@on_cores(CORE)
+@pytest.mark.parametrize("compiler", [None, pytest.param(CLANG, marks=needs_tool(CLANG))])
+def test_they_build_with_any_flags(core, compiler):
+    levels = [("-O0",), ("-Os", "-fno-omit-frame-pointer"), ("-O3",) if compiler else ("-O3", "-flto")]
+    builds = [on_core(core, *flags, compiler=compiler) for flags in levels]
+
+    assert check_kernels(a_few_of_each(), core, *builds, goals=["balanced"], keep=is_helium)
+
+
+def test_their_twins():
+    assert check_kernels(a_few_of_each(), CORE, SANITIZED, goals=["balanced"], keep=is_helium)
