@@ -91,9 +91,7 @@ def calibrate(
 
 
 def _read_model(model: PathArgument, options: Options) -> Model:
-    return read_model(
-        Path(model), ReadOptions(options.input_shapes, options.outputs, options.states, options.io_layout)
-    )
+    return read_model(Path(model), ReadOptions.of(options))
 
 
 def _read_calibration(calib: DataSource, model: Model, options: DataOptions | None) -> Samples:

@@ -19,6 +19,7 @@ from qgen.harness.run import run_samples
 from qgen.harness.verify import verify_c
 from qgen.ir.types import Array
 from qgen.options import check_choice, split_flags
+from qgen.progress import tracked
 
 
 def load(folder: str | os.PathLike[str]) -> "GeneratedModel":
@@ -59,6 +60,7 @@ class GeneratedModel:
         *,
         labels: str | os.PathLike[str] | Array | None = None,
         model: str | os.PathLike[str] | None = None,
+        layers: bool = False,
         min_sqnr: float | None = None,
         min_accuracy: float | None = None,
         on: str = "host",
@@ -74,6 +76,8 @@ class GeneratedModel:
             oracle.check_is_source(self.folder, Path(model))
         if data is None and (labels is not None or model is not None):
             raise QgenError("--model and --labels need samples to compare on. Give them with --data.")
+        if layers and model is None:
+            raise QgenError("--layers compares with the source model. Give it with --model, and samples with --data.")
         if core is not None and on == "host":
             raise QgenError("--core chooses an emulated core. Add --on qemu.")
         samples = None if data is None else self.read(data, data_options)
@@ -98,6 +102,11 @@ class GeneratedModel:
             "outputs": [asdict(figure) for figure in figures],
             "checks": checks,
         }
+        if layers and model is not None and samples is not None and verdict.mismatch is None:
+            from qgen.harness.layers import layer_errors  # it loads the compiler's passes
+
+            compared = tracked(samples, len(samples), "comparing the layers")
+            report["layers"] = [asdict(error) for error in layer_errors(self.folder, Path(model), compared, stream)]
         if failures := [check["detail"] for check in checks if not check["passed"]]:
             raise CheckFailedError(f"{self.folder.path}: {'; '.join(failures)}.", report)
         return report

@@ -24,7 +24,9 @@ def survey(
     if data is None and (model is not None or labels is not None):
         raise QgenError("--model and --labels need samples to compare on. Give them with --data.")
     if data is not None:
-        found["verify"] = generated.verify(data, labels=labels, model=model, data_options=data_options)
+        found["verify"] = generated.verify(
+            data, labels=labels, model=model, layers=model is not None, data_options=data_options
+        )
         found["clipped"] = clipped_shares(generated.folder, generated.read(data, data_options))
     try:
         found["bench"] = generated.bench()

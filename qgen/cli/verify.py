@@ -14,6 +14,7 @@ from qgen.files import write_file
 @click.option("--data", type=PATH, help="Samples to check, beside random and extreme inputs.")
 @click.option("--labels", type=PATH, help="Their classes, to give the accuracy.")
 @click.option("--model", type=PATH, help="The source model, to give the error against it.")
+@click.option("--layers", is_flag=True, help="List each layer's error against --model, and what it clips.")
 @click.option("--min-sqnr", type=float, metavar="DB", help="Exit 1 if an output is further from --model than this.")
 @click.option("--min-accuracy", type=click.FloatRange(0, 1), help="Exit 1 if a smaller share of the labels is right.")
 @click.option("--junit", type=PATH, help="Write the checks to this file as JUnit XML.")
@@ -26,13 +27,15 @@ def command(folder: Path, junit: Path | None, **arguments: Any) -> Outcome:
     """Compile the C and compare it with the numpy reference."""
     from qgen.api.generated import load
     from qgen.report.junit import junit_xml
-    from qgen.report.terminal import show_verification
+    from qgen.report.terminal import show_layers, show_verification
 
     try:
         report = load(folder).verify(**gather_data_options(arguments))
     except QgenError as error:
         if junit:
             write_file(junit, junit_xml(error.report, str(error)))
+        if "layers" in error.report and not click.get_current_context().params["as_json"]:
+            show_layers(error.report["layers"])
         raise
     if junit:
         write_file(junit, junit_xml(report))

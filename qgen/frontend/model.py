@@ -9,6 +9,7 @@ from qgen.errors import QgenError
 from qgen.ir.graph import Graph
 from qgen.ir.types import Shape
 from qgen.limits import MAX_FILE_BYTES
+from qgen.options import Options
 
 
 class UnsupportedError(Exception):
@@ -31,6 +32,10 @@ class ReadOptions:
     outputs: tuple[str, ...] = ()  # cuts the graph at these tensors
     states: Mapping[str, str] = field(default_factory=dict)  # for an input, the output that it carries on
     io_layout: str = "source"
+
+    @classmethod
+    def of(cls, options: Options) -> "ReadOptions":
+        return cls(options.input_shapes, options.outputs, options.states, options.io_layout)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,11 @@ class Fidelity:
 
 def sqnr_db(expected: Array, got: Array) -> float:
     expected = expected.astype(np.float64)
-    return 10 * math.log10((np.sum(expected**2) + _FLOOR) / (np.sum((expected - got) ** 2) + _FLOOR))
+    return decibels(np.sum(expected**2), np.sum((expected - got) ** 2))
+
+
+def decibels(signal: float, noise: float) -> float:
+    return 10 * math.log10((signal + _FLOOR) / (noise + _FLOOR))
 
 
 def fidelities(

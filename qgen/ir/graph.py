@@ -110,6 +110,7 @@ class Graph:
     notes: tuple[Note, ...] = ()
     absent: frozenset[str] = frozenset()  # keys of source nodes that compute nothing at run time
     in_float: bool = False  # a node that has no scale computes in float32, so nothing needs calibrating
+    gains: Mapping[str, Array] = field(default_factory=dict)  # of the tensors that equalizing has scaled
 
     @functools.cached_property
     def producer(self) -> dict[str, Node]:

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from qgen.ir.meaning import Meaning
 from qgen.ir.storage import NOT_STORED, stored
 from qgen.ir.types import Array, Format, Interval, Shape
 
@@ -123,6 +124,7 @@ class Program:
     outputs: tuple[Port, ...]
     states: tuple[State, ...] = ()
     notes: tuple[Note, ...] = field(default=(), metadata=NOT_STORED)
+    meanings: tuple[Meaning, ...] = ()
 
     @functools.cached_property
     def value(self) -> dict[str, Value]:

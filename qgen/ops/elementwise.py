@@ -71,7 +71,7 @@ def fit_weighted_sum(
     arithmetic: Arithmetic, terms: list[tuple[View, Array]], offset: Array, output: Format, limits: tuple[int, int]
 ) -> tuple[WeightedSum, Array]:
     """The step that gives offset + sum of view * gain in real values, and where each element lies in its output."""
-    constants = [_without_repeats(array) for array in (offset, *(gain for _, gain in terms))]
+    constants = [without_repeats(array) for array in (offset, *(gain for _, gain in terms))]
     table_shape = np.broadcast_shapes(*(array.shape for array in constants))
     real_offset, *gains = (a.ravel() if a.size == 1 else np.broadcast_to(a, table_shape).ravel() for a in constants)
     walk, turns = walk_in_storage_order(*(view.index for view, _ in terms), positions(table_shape))
@@ -116,7 +116,7 @@ def _fixed(real: Array, shift: int) -> Array:
     return np.rint(np.ldexp(real, shift)).astype(np.int64)
 
 
-def _without_repeats(array: Array) -> Array:
+def without_repeats(array: Array) -> Array:
     """The array with each axis along which it does not vary cut to one element."""
     array = np.asarray(array, np.float64)
     for axis in range(array.ndim):

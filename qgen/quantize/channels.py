@@ -10,7 +10,7 @@ from qgen.ir.types import Array, Shape
 from qgen.ir.view import positions
 from qgen.ops.assemble import Concat, Pad
 from qgen.ops.binary import Extremum, Multiply, PRelu
-from qgen.ops.elementwise import Add, Affine
+from qgen.ops.elementwise import Add, Affine, without_repeats
 from qgen.ops.functions import Function
 from qgen.ops.layers import Layer
 from qgen.ops.layout import Rearrange
@@ -30,7 +30,9 @@ class Channels:
 
     def scaled(self, gains: Array) -> Graph:
         """The graph in which each element is its channel's gain times as large. Its outputs stay the same."""
-        return replace(self.graph, nodes=tuple(replace(n, op=self._scaled_op(n, gains)) for n in self.graph.nodes))
+        nodes = tuple(replace(node, op=self._scaled_op(node, gains)) for node in self.graph.nodes)
+        by_tensor = {name: without_repeats(gains[numbers]) for name, numbers in self.numbers.items() if numbers.any()}
+        return replace(self.graph, nodes=nodes, gains={name: g.astype(np.float32) for name, g in by_tensor.items()})
 
     def makers(self) -> list[Node]:
         """The nodes whose constants take the gains."""

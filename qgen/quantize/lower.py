@@ -7,9 +7,11 @@ import numpy as np
 
 from qgen.errors import QgenError
 from qgen.ir.graph import Graph, Node, Scale, ShapeError
+from qgen.ir.meaning import Meaning
 from qgen.ir.program import IntegerOp, Note, Port, Program, State, Step, Topic
 from qgen.ir.types import Format, Interval, Shape
 from qgen.ir.view import View
+from qgen.ir.walk import Walk
 from qgen.ops.elementwise import fit_weighted_sum
 from qgen.ops.floating.algebra import FLOAT
 from qgen.ops.floating.operators import lower_float
@@ -68,8 +70,18 @@ class _Lowering:
         program = Program(
             tuple(builder.values), tuple(builder.steps), inputs, outputs, tuple(self._states), tuple(self._notes)
         )
+        program = replace(program, meanings=self._meanings())
         program.check()
         return program
+
+    def _meanings(self) -> tuple[Meaning, ...]:
+        """Of each value, the first tensor that it holds. Later ones are rearrangements of that."""
+        first = {view.value.name: name for name, view in reversed(self._views.items())}
+        return tuple(
+            Meaning(name, view.value.name, Walk.through(view.index), self._graph.gains.get(name))
+            for name, view in self._views.items()
+            if first[view.value.name] == name and all(state.value != view.value.name for state in self._states)
+        )
 
     def _lower_node(self) -> None:
         self._builder.origins = self.node.origins

@@ -34,6 +34,16 @@ def show_verification(report: _Json) -> None:
     inputs = f"{given}{report['made_inputs']} random and extreme inputs"
     line(f"{report['name']}: the C equals the reference bit for bit on {report['on']} ({inputs})", "bold green")
     _show_fidelities(report["outputs"], "the source model")
+    if "layers" in report:
+        show_layers(report["layers"])
+
+
+def show_layers(layers: list[_Json]) -> None:
+    figures = ("step", "description", "type", "own_sqnr_db", "sqnr_db")
+    table(
+        ("Step", "Layer", "Type", "Own SQNR, dB", "Accumulated", "Clipped, %", "From"),
+        ((*map(layer.get, figures), 100 * layer["clipped"], ", ".join(layer["origins"])) for layer in layers),
+    )
 
 
 def show_diff(report: _Json) -> None:

@@ -22,7 +22,7 @@ def drop_unread_channels(program: Program) -> Program:
         for name in step.inputs:
             readers[name].append(step)
 
-    notes, total = [], 0
+    notes, total, kept_of = [], 0, {}
     for step in reversed(program.steps):
         layer = ops[step]
         if not isinstance(layer, Convolve) or layer.groups > 1:
@@ -40,7 +40,7 @@ def drop_unread_channels(program: Program) -> Program:
         kept = int(keep.sum())
         for carrier in carriers:
             ops[carrier] = _with_outputs(ops[carrier], keep)
-            value = values[carrier.output]
+            value, kept_of[carrier.output] = values[carrier.output], keep
             values[carrier.output] = replace(value, count=value.count // channels * kept)
         for mixer in mixers:
             ops[mixer] = _with_inputs(ops[mixer], keep)
@@ -51,6 +51,7 @@ def drop_unread_channels(program: Program) -> Program:
     if total:
         saved = program.macs - sum(step.op.macs for step in steps)
         notes.append(Note((), f"{total} channels that change no output are left out, with {saved:,} MACs", "summary"))
+    program = replace(program, meanings=tuple(replace(m, kept=kept_of.get(m.value)) for m in program.meanings))
     return replace(program, values=tuple(values.values()), steps=steps, notes=(*program.notes, *notes))
 
 

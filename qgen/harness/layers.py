@@ -1,0 +1,131 @@
+"""Where the error arises: each layer of the numpy reference against the same layer of the float model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from qgen.emit.folder import Folder
+from qgen.frontend import ReadOptions, read_model
+from qgen.harness.driver import Sample
+from qgen.harness.fidelity import decibels
+from qgen.harness.run import to_codes
+from qgen.ir.graph import Graph
+from qgen.ir.meaning import Meaning
+from qgen.ir.program import Program
+from qgen.ir.types import UNBOUNDED, Array, Format, Interval
+from qgen.ops.functions import Function
+from qgen.ops.recurrent import Lstm
+from qgen.options import Options
+from qgen.rewrite import rewrite
+
+_FAR = 16  # times a range: as far as a function is probed for being flat
+
+
+@dataclass(frozen=True)
+class LayerError:
+    step: int | None  # of NAME.json, where one step may be several layers; None for an input
+    description: str
+    origins: tuple[str, ...]
+    tensor: str
+    type: str
+    sqnr_db: float  # with all that came before
+    own_sqnr_db: float  # against the float layer on the very inputs that the integer layer got
+    clipped: float  # the share of that float layer's results that its output's range cannot hold
+
+
+class _Tally:
+    """The sums over the samples for one tensor."""
+
+    def __init__(self, meaning: Meaning, format: Format, telling: Interval) -> None:
+        self.meaning, self.format, self._telling = meaning, format, telling
+        self._sums = np.zeros(6)
+
+    def add(self, exact: Array, own: Array, got: Array) -> None:
+        exact, own, got = (np.clip(values, *self._telling).astype(np.float64) for values in (exact, own, got))
+        outside = 0
+        if not self.format.is_float:
+            (low, high), half = self.format.range, self.format.scale / 2
+            scaled = own if self.meaning.gains is None else own * self.meaning.gains
+            outside = int(np.count_nonzero(((scaled < low - half) | (scaled > high + half)) & (own != got)))
+        with np.errstate(all="ignore"):
+            powers = (np.nan_to_num(values, posinf=0, neginf=0) for values in (exact, exact - got, own, own - got))
+            self._sums += (*(np.square(values).sum() for values in powers), outside, own.size)
+
+    def figures(self) -> tuple[float, float, float]:
+        signal, noise, own_signal, own_noise, outside, count = self._sums.tolist()
+        return decibels(signal, noise), decibels(own_signal, own_noise), outside / count
+
+
+def layer_errors(folder: Folder, model: Path, samples: Iterable[Sample], stream: bool = False) -> list[LayerError]:
+    """The inputs, and then each step that computes something. A step that only copies or converts has no entry."""
+    program, options = folder.program, Options.from_keywords(folder.manifest["options"])
+    graph = rewrite(read_model(model, ReadOptions.of(options)).graph())
+    tallies = {tally.meaning.tensor: tally for tally in _tallies(graph, program)}
+    real_state: dict[str, Array] | None = {} if stream else None
+    state = program.initial_state() if stream else None
+    for sample in samples:
+        pairs = zip(program.inputs, sample, strict=True)
+        reals = tuple((x if x.dtype.kind == "f" else port.dequantize(x)).reshape(port.shape) for port, x in pairs)
+        _compare(graph, tallies, graph.trace(reals, real_state), program.trace(to_codes(program, sample), state))
+
+    writers, stages, errors = {step.output: step for step in program.steps}, _stages(folder), []
+    for tensor, tally in tallies.items():
+        step = writers.get(tally.meaning.value)
+        what = (stages[step.output], step.op.describe(), step.origins) if step else (None, "input", (tensor,))
+        errors.append(LayerError(*what, tensor, tally.format.dtype, *tally.figures()))
+    return sorted(errors, key=lambda error: -1 if error.step is None else error.step)
+
+
+def _compare(graph: Graph, tallies: dict[str, _Tally], exact: dict[str, Array], codes: dict[str, Array]) -> None:
+    seen = dict(exact)  # each tensor as the integer model has it
+
+    def settle(name: str, own: Array) -> None:
+        seen[name] = own
+        if tally := tallies.get(name):
+            seen[name] = tally.meaning.read(tally.format.dequantize(codes[tally.meaning.value]), own)
+            tally.add(exact[name], own, seen[name])
+
+    for name in graph.inputs:
+        settle(name, exact[name])
+    with np.errstate(all="ignore"):
+        for node in graph.nodes:
+            settle(node.output, node.evaluate(*(seen[name] for name in node.inputs)))
+
+
+def _tallies(graph: Graph, program: Program) -> Iterator[_Tally]:
+    origins = {step.output: set(step.origins) for step in program.steps}
+    for meaning in program.meanings:
+        name, node = meaning.tensor, graph.producer.get(meaning.tensor)
+        if meaning.value not in program.value or name not in graph.tensors or graph.tensors[name].is_label:
+            continue
+        # A record can keep a rewrite from firing. The name then stands for another tensor here than it did there.
+        if node and not origins.get(meaning.value, set(node.origins)).issuperset(node.origins):
+            continue
+        if not (node and isinstance(node.op, Lstm) and node.op.gives_cell):  # h and c share a value, and not a step
+            format = program.value[meaning.value].format
+            yield _Tally(meaning, format, _telling(graph, name, format))
+
+
+def _telling(graph: Graph, name: str, format: Format) -> Interval:
+    """A function such as HardSwish is flat on one side. What is clipped there is no error."""
+    readers = [node for node, _ in graph.readers[name]]
+    if format.is_float or name in graph.results or len(readers) != 1 or not isinstance(readers[0].op, Function):
+        return UNBOUNDED
+    (low, high), reach = format.range, format.range.magnitude * _FAR
+    inside, below, above = (
+        readers[0].evaluate(np.linspace(*ends, 257)) for ends in ((low, high), (-reach, low), (high, reach))
+    )
+    with np.errstate(all="ignore"):
+        is_flat = [np.ptp(side) <= np.ptp(inside) / 256 for side in (below, above)]
+    return Interval(low if is_flat[0] else -np.inf, high if is_flat[1] else np.inf)
+
+
+def _stages(folder: Folder) -> dict[str, int]:
+    """For each value, the step of the C that computes it."""
+    stages = {value: number for number, value in enumerate(folder.step_outputs)}
+    for step in reversed(folder.program.steps):
+        for name in step.inputs:
+            stages.setdefault(name, stages[step.output])
+    return stages
