@@ -173,6 +173,10 @@ def softmax(net, x):
     return net.op("SOFTMAX", [x], net.tensor(x.shape, scale=1 / 256, zero=-128), beta=net.pick(1.0, 1.0, 0.4))
 
 
+def unit_length(net, x):
+    return net.op("L2_NORMALIZATION", [x], net.tensor(x.shape, scale=1 / 128, zero=0))
+
+
 def requantize(net, x):
     return net.op("QUANTIZE", [x], net.tensor(x.shape, spread=x.spread * net.pick(0.5, 1, 3)))
 
@@ -251,7 +255,7 @@ _EVERY_TYPE = (
     *(conv, depthwise, transpose_conv, dense, pool, reduce, add, multiply, extremum, prelu, relu, sigmoid),
     *(concatenate, pad, strided_slice, split, transpose, resize, lstm),
 )
-_NOT_INT16 = (matmul, squared_difference, function, softmax)
+_NOT_INT16 = (matmul, squared_difference, function, softmax, unit_length)
 
 
 def layers_for(dtype):

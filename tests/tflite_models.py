@@ -25,6 +25,7 @@ _OPTIONS = {  # where an operator's options are not named after it
     "SUM": "Reducer",
     "REDUCE_MAX": "Reducer",
     "REDUCE_PROD": "Reducer",
+    "L2_NORMALIZATION": "L2Norm",
     "BATCH_MATMUL": "BatchMatMul",
     "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM",
 }

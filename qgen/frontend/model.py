@@ -59,6 +59,11 @@ class Model:
         return self.translated
 
 
+def unknown_operator(kind: str) -> UnsupportedError:
+    advice = ". For a Keras LSTM or GRU, give the layer unroll=True, or export with tf-keras, which keeps an LSTM whole"
+    return UnsupportedError("this operator is not supported" + (advice if kind in ("WHILE", "Loop") else ""))
+
+
 def read_model_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:

@@ -93,6 +93,30 @@ def test_tables_over_every_code_and_many_scales(tmp_path):
     check(net, tmp_path, *outputs, samples=[(EVERY_CODE,) * 24])
 
 
+def test_unit_length_from_the_least_sums_to_the_largest(tmp_path):
+    net = TfliteNet()
+    outputs = [
+        layers.unit_length(net, net.input(shape, zero=zero)) for shape, zero in [((256, 2), 3), ((1, 8192), -128)]
+    ]
+    pairs = [np.stack([EVERY_CODE, np.full(256, other, np.int8)], axis=1) for other in (3, 4, 5, 8, -128)]
+    rows = [np.full((1, 8192), code, np.int8) for code in (127, 50, -100, -127, -128)]
+    check(net, tmp_path, *outputs, samples=list(zip(pairs, rows, strict=True)), build=SANITIZED)
+
+
+def test_the_first_of_equal_extremes_is_the_label(tmp_path):
+    net = TfliteNet()
+    x = net.input((3, 200))
+    outputs = [net.op(kind, [x, [1]], net.tensor((3,), "int32"), outputType=2) for kind in ("ARG_MAX", "ARG_MIN")]
+    check(net, tmp_path, *outputs, build=SANITIZED)
+
+
+def test_a_layer_may_read_a_constant(tmp_path):
+    net = TfliteNet()
+    state = net.values((1, 6))
+    first = net.op("FULLY_CONNECTED", [state, *net.weights(state, (4, 6))], net.tensor((1, 4)))
+    check(net, tmp_path, net.op("ADD", [first, net.input((1, 4))], net.tensor((1, 4))), build=SANITIZED)
+
+
 def test_scales_multiply_in_double(tmp_path):
     """A product or quotient in float32 changes a few int16 results in a hundred thousand."""
     net, outputs = TfliteNet(dtype="int16"), []

@@ -11,7 +11,7 @@ from qgen.discovery import import_modules
 from qgen.errors import QgenError
 from qgen.frontend.builder import GraphBuilder
 from qgen.frontend.interface import tie_states, with_nhwc_ports
-from qgen.frontend.model import Model, Problem, ReadOptions, UnsupportedError
+from qgen.frontend.model import Model, Problem, ReadOptions, UnsupportedError, unknown_operator
 from qgen.frontend.onnx import boundary, codes, constants, load
 from qgen.frontend.onnx.module_paths import module_paths
 from qgen.frontend.onnx.node import TRANSLATORS, SourceNode
@@ -115,7 +115,7 @@ class _Walker:
 
         is_constant = constants.can_fold(proto) and all(map(self._is_constant, inputs))
         if operator not in TRANSLATORS and operator not in ("Shape", "Size") and not is_constant:
-            raise UnsupportedError("this operator is not supported")
+            raise unknown_operator(proto.op_type)
         if unknown:
             self._give_up(proto)
         elif operator in ("Shape", "Size"):

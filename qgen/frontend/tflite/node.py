@@ -58,7 +58,11 @@ class SourceNode:
         return shape
 
     def tensor(self, slot: int = 0) -> str:
-        """The name of an input that is computed at run time."""
+        """The name of an input. A constant, such as the first state of an unrolled layer, gets a node."""
+        if self.is_constant(slot):
+            stored = self.source(slot)
+            keeps_codes = stored.is_quantized and (self.is_quantized or not self.operator.outputs)
+            return self.step(Constant(self.reals(slot)), format=signed_format(stored) if keeps_codes else None)
         if not self.scope.is_computed(self.index(slot)):
             raise UnsupportedError(f"input {slot} must be computed from the model's inputs")
         return self.scope.names[self.index(slot)]
@@ -157,29 +161,19 @@ class SourceNode:
         name = self.scope.builder.names.fresh(self.name) if self._has_result else self.name
         self._has_result = True
         node = Node(name, op, inputs, self.scope.names[self.output_index(output)], (self.name,), clamp=clamp)
-        return self.scope.add(node, signed_format(self.target(output)))
+        return self.scope.add(node, None if op.gives_labels else signed_format(self.target(output)))
 
     def tabulate(self, curve: Curve, slot: int = 0, clamp: Interval = UNBOUNDED) -> None:
         """Give the output as a table over the codes of an int8 input."""
         source, output = self.format(slot), self.output_format()
         op = CodeTable(source, output, curve(all_codes() - source.zero_point, source, output))
-        self.result(op, self.operand(slot), clamp=clamp)
-
-    def operand(self, slot: int) -> str:
-        """The name of an input, which may be a constant."""
-        if not self.is_constant(slot):
-            return self.tensor(slot)
-        stored = self.source(slot)
-        format = (
-            signed_format(stored) if stored.is_quantized and (self.is_quantized or not self.operator.outputs) else None
-        )
-        return self.step(Constant(self.reals(slot)), format=format)
+        self.result(op, self.tensor(slot), clamp=clamp)
 
     def same_codes(self, slot: int = 0, output: int = 0) -> str:
         """An input of an operator that moves codes. TFLite Micro does so even where the output has another scale."""
         to = signed_format(self.target(output))
         if to is None:
-            return self.operand(slot)
+            return self.tensor(slot)
         if self.is_constant(slot) and self.source(slot).dtype == self.target(output).dtype:
             return self.step(Constant(to.dequantize(self.codes(slot))), format=to)
         return self.recoded(self.tensor(slot), to)

@@ -36,6 +36,7 @@ OPTION_FIELDS = {
     9: "beta:f",
     10: "axis:i activation:b",
     11: "activation:b",
+    12: "activation:b",
     15: "new_height:i new_width:i align_corners:B half_pixel_centers:B",
     17: "new_shape:ints",
     19: "block_size:i",

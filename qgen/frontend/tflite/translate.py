@@ -7,7 +7,7 @@ from pathlib import Path
 from qgen.discovery import import_modules
 from qgen.errors import QgenError
 from qgen.frontend.builder import GraphBuilder, check_activation_shape
-from qgen.frontend.model import Model, Problem, ReadOptions, UnsupportedError, sha256
+from qgen.frontend.model import Model, Problem, ReadOptions, UnsupportedError, sha256, unknown_operator
 from qgen.frontend.tflite import boundary, load
 from qgen.frontend.tflite.load import ABSENT, SourceOperator
 from qgen.frontend.tflite.node import TRANSLATORS, SourceNode
@@ -69,7 +69,7 @@ class Translation:
         name = scope.names[operator.outputs[0]] if operator.outputs else scope.builder.names.fresh(operator.kind)
         try:
             if operator.kind not in TRANSLATORS:
-                raise UnsupportedError("this operator is not supported")
+                raise unknown_operator(operator.kind)
             if self._unknown.isdisjoint(operator.inputs):
                 self._check_wiring(operator)
                 TRANSLATORS[operator.kind].translate(SourceNode(operator, name, scope))

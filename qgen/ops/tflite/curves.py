@@ -12,7 +12,7 @@ from qgen.ir.types import Array, Format
 from qgen.numerics.rounding import multiply_twice_rounded, shift_half_away, shift_half_up
 from qgen.ops.tflite import fixed_point
 from qgen.ops.tflite.codes import quantize_half_away
-from qgen.ops.tflite.fixed_point import doubled, exp_of_negative, fixed, one_over_one_plus, product, scaled
+from qgen.ops.tflite.fixed_point import doubled, exp_of_negative, fixed, one_over_one_plus, scaled
 
 Curve: TypeAlias = Callable[[Array, Format, Format], Array]
 
@@ -64,15 +64,8 @@ def absolute(distances: Array, source: Format, output: Format) -> Array:
 
 def reciprocal_root(distances: Array, source: Format, output: Format) -> Array:
     """TFLite Micro stops at a negative input. Here it gives the largest code, as 0 does."""
-    values = np.maximum(distances, 2)
-    pairs = (30 - fixed_point.bit_length(values) + 1) // 2 - 1
-    half = shift_half_away(values << 2 * pairs >> 1, 1)  # Q3.28, from 1/4 to 1
-    estimate = np.full_like(values, fixed(1, 28))
-    for _ in range(5):
-        cube = doubled(product(product(estimate, estimate), estimate), 6)
-        estimate = doubled(product(fixed(1.5, 28), estimate) - product(half, cube), 3)
-    roots = np.where(distances > 1, product(estimate, fixed(0.5**0.5)), fixed_point.ONE)
-    roots = multiply_twice_rounded(np.ones_like(values), roots, np.where(distances > 1, 22 - pairs, 11))
+    roots, shifts = fixed_point.inverse_root(distances)
+    roots = multiply_twice_rounded(np.ones_like(distances), roots, shifts - 20)
     multiplier, shift = fixed_point.multiplier_for(1 / (source.scale**0.5 * output.scale))
     codes = multiply_twice_rounded(roots, multiplier, min(shift + 20, 62)) + output.zero_point
     return np.where(distances > 0, codes, output.high)

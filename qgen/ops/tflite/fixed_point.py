@@ -74,6 +74,19 @@ def one_over_one_plus(values: Array) -> Array:
     return doubled(two_over_one_plus(values), 1)
 
 
+def inverse_root(values: Array) -> tuple[Array, Array]:
+    """1 / sqrt(values) as (multipliers, shifts), for values below 2^29, by five steps of Newton's method."""
+    is_small, values = values < 2, np.maximum(values, 2)
+    pairs = (31 - bit_length(values)) // 2 - 1
+    half = shift_half_away(values << 2 * pairs >> 1, 1)  # Q3.28, from 1/4 to 1
+    estimate = np.full_like(values, fixed(1, 28))
+    for _ in range(5):
+        cube = doubled(product(product(estimate, estimate), estimate), 6)
+        estimate = doubled(product(fixed(1.5, 28), estimate) - product(half, cube), 3)
+    multipliers = product(estimate, fixed(0.5**0.5)) << np.maximum(pairs - 11, 0)
+    return np.where(is_small, ONE, multipliers), np.where(is_small, 31, 31 + np.maximum(11 - pairs, 0))
+
+
 def log_of_sum(sums: Array) -> Array:
     """Q5.26 from Q12.19 of at least 1: a multiple of log(2) / 2, and a rational function of what is left."""
     root_half, centre = fixed(0.5**0.5), fixed(0.5**0.25)

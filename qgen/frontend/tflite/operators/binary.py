@@ -27,8 +27,8 @@ def _computed_first(node: SourceNode) -> tuple[int, int]:
 def _operands(node: SourceNode, first: int, second: int) -> tuple[Codes | None, list[str]]:
     """For a PairOp: the second operand if it is a constant, and the inputs."""
     if node.is_constant(second):
-        return Codes(node.codes(second), node.format(second)), [node.operand(first)]
-    return None, [node.operand(first), node.tensor(second)]
+        return Codes(node.codes(second), node.format(second)), [node.tensor(first)]
+    return None, [node.tensor(first), node.tensor(second)]
 
 
 def _has_scalar(node: SourceNode, first: int, second: int) -> bool:
@@ -71,7 +71,7 @@ def multiply(node: SourceNode) -> None:
             lambda x, source, to: scaled(x * gain, source.scale * other.scale / to.scale) + to.zero_point, first, clamp
         )
     else:
-        node.result(Multiply(), node.operand(0), node.operand(1), clamp=clamp)
+        node.result(Multiply(), node.tensor(0), node.tensor(1), clamp=clamp)
 
 
 @translates("DIV", limits="float")
@@ -87,7 +87,7 @@ def divide(node: SourceNode) -> None:
         divided = functools.partial(np.divide, node.reals(0).item())
         node.result(Function(divided), node.tensor(1), clamp=node.activation())
     else:
-        node.result(Divide(), node.operand(0), node.tensor(1), clamp=node.activation())
+        node.result(Divide(), node.tensor(0), node.tensor(1), clamp=node.activation())
 
 
 @translates("MAXIMUM", "MINIMUM")
@@ -111,7 +111,7 @@ def squared_difference(node: SourceNode) -> None:
         constant, inputs = _operands(node, first, second)
         node.result(MicroSquaredDifference(constant), *inputs)
     else:
-        node.result(Function(np.square), node.step(Add((1, -1)), node.operand(0), node.operand(1)))
+        node.result(Function(np.square), node.step(Add((1, -1)), node.tensor(0), node.tensor(1)))
 
 
 @translates("PRELU", limits="a float one needs constant slopes")

@@ -78,7 +78,7 @@ def batch_matmul(node: SourceNode) -> None:
     def side(slot: int) -> str:
         *leading, rows, columns = range(len(shapes[slot]))
         return (
-            node.step(Transpose((*leading, columns, rows)), node.operand(slot)) if flipped[slot] else node.operand(slot)
+            node.step(Transpose((*leading, columns, rows)), node.tensor(slot)) if flipped[slot] else node.tensor(slot)
         )
 
     if node.is_constant(1) and math.prod(shapes[1][:-2]) == 1 and len(shapes[1]) <= len(shapes[0]):

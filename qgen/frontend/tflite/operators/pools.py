@@ -5,6 +5,7 @@ from qgen.frontend.tflite.node import SourceNode, normal_axis, translates
 from qgen.frontend.tflite.sliding import read_sliding
 from qgen.ir.types import UNBOUNDED
 from qgen.ops.elementwise import Affine
+from qgen.ops.labels import ArgMax
 from qgen.ops.pools import AveragePool, MaxPool, Mean, ReduceMax
 from qgen.ops.tflite.pools import MicroAveragePool, MicroMean
 from qgen.ops.tflite.ramps import MicroPRelu
@@ -41,6 +42,12 @@ def mean(node: SourceNode) -> None:
 @translates("REDUCE_MAX", limits="constant axes")
 def reduce_max(node: SourceNode) -> None:
     node.result(ReduceMax(*_reduced(node)), node.same_codes())
+
+
+@translates("ARG_MAX", "ARG_MIN", limits="constant axis; only as an output")
+def arg_max(node: SourceNode) -> None:
+    axis = normal_axis(node.integers(1, 1)[0], len(node.shape()))
+    node.result(ArgMax((axis,), keep_axes=False, largest=node.operator.kind == "ARG_MAX"), node.tensor())
 
 
 def _reduced(node: SourceNode) -> tuple[tuple[int, ...], bool]:

@@ -45,7 +45,7 @@ def _variable(node: SourceNode) -> Variable:
 def assign(node: SourceNode) -> None:
     variable = _variable(node)
     if node.scope.is_main:
-        variable.written, variable.writer = node.operand(1), (node.operator, node.name)
+        variable.written, variable.writer = node.tensor(1), (node.operator, node.name)
     else:
         variable.initial = node.constant(1)
 

@@ -1,0 +1,50 @@
+"""L2 normalization."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qgen.ir.graph import Op, Site
+from qgen.ir.program import IntegerOp
+from qgen.ir.storage import stored
+from qgen.ir.types import Array, Shape
+from qgen.ir.view import View
+from qgen.numerics.rounding import multiply_twice_rounded
+from qgen.ops.tflite.codes import given_format
+from qgen.ops.tflite.fixed_point import inverse_root
+
+MAX_LENGTH = 1 << 13  # keeps a sum of squares below 2^29
+
+
+@stored("tflite_unit_length")
+@dataclass(frozen=True)
+class UnitLength(IntegerOp):
+    """Each row divided by its length, in steps of 1/128."""
+
+    rows: int
+    length: int
+    zero_point: int
+
+    def run(self, *inputs: Array) -> Array:
+        values = inputs[0].astype(np.int64).reshape(self.rows, self.length) - self.zero_point
+        multipliers, shifts = inverse_root((values**2).sum(axis=1, keepdims=True))
+        return multiply_twice_rounded(values, multipliers, shifts - 7).clip(-128, 127)
+
+    def describe(self) -> str:
+        return f"unit length {self.rows}x{self.length}"
+
+
+@dataclass(frozen=True)
+class MicroL2Normalize(Op):
+    """Along the last axis."""
+
+    def shape(self, *inputs: Shape) -> Shape:
+        return inputs[0]
+
+    def evaluate(self, *inputs: Array) -> Array:
+        return np.asarray(inputs[0] / np.maximum(np.linalg.norm(inputs[0], axis=-1, keepdims=True), 1e-6))
+
+    def lower(self, site: Site) -> View:
+        source = site.contiguous(site.input())
+        op = UnitLength(source.index.size // source.shape[-1], source.shape[-1], source.format.zero_point)
+        return site.emit(op, [source], source.shape, given_format(site))
