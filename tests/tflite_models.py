@@ -183,7 +183,7 @@ def tflite_micro(content, samples, stream=False):
     results, interpreter = [], None
     for sample in samples:
         if interpreter is None or not stream:
-            interpreter = runtime.Interpreter.from_bytes(content, arena_size=1 << 21)
+            interpreter = runtime.Interpreter.from_bytes(content, arena_size=1 << 23)
         for position, values in enumerate(sample):
             interpreter.set_input(values, position)
         interpreter.invoke()

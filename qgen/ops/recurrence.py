@@ -63,6 +63,7 @@ class Recurrence(IntegerOp):
     gives_cell: bool  # a last row for c
     clip: int
     peepholes: Array | None
+    cell_limits: tuple[int, int] = (-32768, 32767)
 
     @property
     def gates(self) -> int:
@@ -118,7 +119,7 @@ class Recurrence(IntegerOp):
             return sigmoid(self._clipped(gates[number] + (peep >> PEEPHOLE_BITS + CELL_BITS - GATE_BITS)))
 
         admitted = gate(0, c) * tanh(self._clipped(gates[3])) >> UNIT_BITS - CELL_BITS
-        c = _int16(shift_half_up(gate(2, c) * c + admitted, UNIT_BITS))
+        c = shift_half_up(gate(2, c) * c + admitted, UNIT_BITS).clip(*self.cell_limits)
         shown = gate(1, c) * tanh(c << GATE_BITS - CELL_BITS)
         return _int16(shift_half_up(shown, 2 * UNIT_BITS - self.hidden_bits)), c
 

@@ -12,7 +12,7 @@ from typing import ClassVar
 import numpy as np
 
 from qgen.ir.graph import Op, ShapeError, Site
-from qgen.ir.types import Array, Format, Interval, Shape, shape_text
+from qgen.ir.types import UNBOUNDED, Array, Format, Interval, Shape, shape_text
 from qgen.ir.view import View
 from qgen.numerics.gates import GATE_BITS, UNIT_BITS
 from qgen.numerics.weights import Weights
@@ -37,6 +37,7 @@ class Recurrent(Op):
     backward: bool = False
     every_step: bool = True
     clip: float = math.inf  # of each gate's argument
+    cell_limits: Interval = UNBOUNDED  # of an LSTM's c
 
     @property
     def units(self) -> int:
@@ -88,6 +89,7 @@ class Recurrent(Op):
             shape[0] > (steps if self.every_step else 1),
             round(min(self.clip * 2**GATE_BITS, GATE_LIMIT)),
             self._peephole_codes(),
+            _CELL.codes(self.cell_limits),
         )
         return site.emit(op, [drive, *initial], shape, hidden)
 
@@ -170,6 +172,7 @@ class Lstm(Recurrent):
         admit, emit, keep, candidate = (x + own for x, own in zip(drive, self._sums(h), strict=True))
         peep = np.zeros(3) if self.peepholes is None else self.peepholes
         c = self._sigmoid(keep + peep[2] * c) * c + self._sigmoid(admit + peep[0] * c) * self._tanh(candidate)
+        c = c.clip(*self.cell_limits)
         return self._sigmoid(emit + peep[1] * c) * np.tanh(c), c
 
 

@@ -11,6 +11,7 @@ from qgen.ir.view import View
 from qgen.ops.boundary import Dequantize, Quantize
 from qgen.ops.elementwise import fit_weighted_sum
 from qgen.ops.layout import Copy
+from qgen.ops.tflite.boundary import QuantizeHalfAway
 
 
 class ProgramBuilder:
@@ -54,9 +55,9 @@ class ProgramBuilder:
     def _converted(self, view: View, to: Format) -> View:
         if view.format.is_float or to.is_float:
             view, count = self.contiguous(view), view.index.size
-            return self.emit(
-                Dequantize(count, view.format) if to.is_float else Quantize(count, to), [view], view.shape, to
-            )
+            quantize = QuantizeHalfAway if self.arithmetic is Arithmetic.TFLITE else Quantize
+            op = Dequantize(count, view.format) if to.is_float else quantize(count, to)
+            return self.emit(op, [view], view.shape, to)
         return self.requantize(view, to, to.codes(view.value.range) if to.dtype == "int32" else (to.low, to.high))
 
     def requantize(self, view: View, to: Format, limits: tuple[int, int]) -> View:

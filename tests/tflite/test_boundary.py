@@ -90,7 +90,7 @@ def test_input_shape_and_outputs(tmp_path):
     np.save(tmp_path / "x.npy", net.random.normal(size=(4, 5, 3)))
     result = verify(tmp_path)
     assert result.exit_code == 0, result.output
-    assert json.loads(result.stdout)["fidelity"][0]["max_error"] == 0
+    assert json.loads(result.stdout)["outputs"][0]["largest_error"] == 0
 
 
 def verify(folder):

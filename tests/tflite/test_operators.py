@@ -78,8 +78,8 @@ def test_add_is_a_weighted_sum_that_is_right_for_every_pair(tmp_path):
 
 def test_add_keeps_every_rounding_where_ties_need_it(tmp_path):
     net = TfliteNet()
-    a, b = net.input((256, 1), scale=0.25, zero=0), net.input((1, 256), scale=0.25, zero=0)
-    y = net.op("ADD", [a, b], net.tensor((256, 256), scale=0.5, zero=0))
+    a, b = net.input((256, 1), scale=0.3, zero=0), net.input((1, 256), scale=0.7, zero=0)
+    y = net.op("ADD", [a, b], net.tensor((256, 256), scale=0.2, zero=0))
     model = check(net, tmp_path, y, samples=[(EVERY_CODE[:, None], EVERY_CODE[None])], build=SANITIZED)
     assert isinstance(model.folder.program.steps[0].op, RescaledSum)
 
@@ -182,10 +182,13 @@ def test_strided_slice_with_an_ellipsis_and_a_new_axis(tmp_path):
     np.testing.assert_array_equal(got[0], codes[0][1, ..., None, 3:0:-2])
 
 
-def dilated(net, x, blocks, kernel, pads, crops, is_depthwise=False, between=None):
+def dilated(net, x, blocks, kernel, pads, crops, is_depthwise=False, between=None, pads_apart=False):
     """SPACE_TO_BATCH_ND, a convolution and BATCH_TO_SPACE_ND, as Keras writes them for an image or a sequence."""
     depth, batch = x.shape[-1], x.shape[0] * int(np.prod(blocks))
     sizes = (np.array(x.shape[1:-1]) + np.sum(pads, axis=1)) // blocks
+    widths = np.array([[0, 0], *pads, [0, 0]])
+    padded = net.op("PAD", [x, widths], net.tensor(x.shape + widths.sum(axis=1), like=x))  # twins draw alike
+    x, pads = (padded, np.zeros_like(pads)) if pads_apart else (x, pads)
     y = net.op("SPACE_TO_BATCH_ND", [x, blocks, pads], net.tensor((batch, *sizes, depth), like=x))
     image, counts = (1, *sizes)[-2:], sizes - kernel + 1
     y = y if len(blocks) == 2 else net.op("EXPAND_DIMS", [y, -3], net.tensor((batch, *image, depth), like=x))
@@ -209,12 +212,19 @@ def dilated(net, x, blocks, kernel, pads, crops, is_depthwise=False, between=Non
     ],
 )
 def test_a_dilated_convolution_is_one_step_again(tmp_path, shape, arguments):
-    net = TfliteNet()
-    (step,) = descriptions(check(net, tmp_path, dilated(net, net.input(shape), *arguments)))
-    assert "dilation" in step
+    """TFLite Micro's SPACE_TO_BATCH_ND does not pad with the zero point, so its twin of the model has a PAD."""
+    net, twin = TfliteNet(), TfliteNet()
+    model = qgen.generate(net.save(tmp_path, dilated(net, net.input(shape), *arguments)), tmp_path / "out")
+    content, samples = twin.content(dilated(twin, twin.input(shape), *arguments, pads_apart=True)), net.samples()
+    got = model.run(np.array(samples)[:, 0], engine="numpy", raw=True)
+    np.testing.assert_array_equal(got.ravel(), np.ravel(tflite_micro(content, samples)))
+    (step,) = descriptions(model)
+    assert "dilation" in step and "pads with the zero point" in str(model.manifest["notes"])
 
 
 def test_batching_that_is_no_dilation_is_kept(tmp_path):
     net = TfliteNet()
-    y = dilated(net, net.input((1, 6, 5, 3)), [2, 3], [2, 2], [[1, 1], [0, 1]], [[0, 1], [1, 0]], between=layers.relu)
+    y = dilated(
+        net, net.input((1, 6, 5, 3), zero=0), [2, 3], [2, 2], [[1, 1], [0, 1]], [[0, 1], [1, 0]], between=layers.relu
+    )
     assert not any("dilation" in step for step in descriptions(check(net, tmp_path, y, build=SANITIZED)))

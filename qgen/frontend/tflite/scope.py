@@ -43,6 +43,7 @@ class Scope:
     lstm_states: set[int] = field(default_factory=set)
     carries: list[Carry] = field(default_factory=list)
     rounded_early: set[str] = field(default_factory=set)  # float inputs and variables, held as their reader's codes
+    own_formats: set[str] = field(default_factory=set)  # float tensors that an operator holds in a fixed format
     inexact: list[str] = field(default_factory=list)  # nodes whose rounding is not TFLite Micro's
     notes: list[Note] = field(default_factory=list)
 

@@ -109,7 +109,7 @@ class Translation:
         live, carries = live_tensors(builder.nodes, scope.carries, {*self.inputs, *self.outputs})
         nodes = tuple(node for node in builder.nodes if node.output in live)
         tensors = {name: tensor for name, tensor in builder.tensors.items() if name in live}
-        is_quantized = any(tensor.scale for tensor in tensors.values())
+        is_quantized = any(tensor.scale for name, tensor in tensors.items() if name not in scope.own_formats)
         for name, index in (self.inputs | self.outputs).items():
             if is_quantized and not tensors[name].is_label:
                 dtype = scope.graph.tensors[index].dtype

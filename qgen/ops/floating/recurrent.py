@@ -8,7 +8,7 @@ from qgen.ir.graph import ShapeError, Site
 from qgen.ir.types import Interval
 from qgen.ir.view import View
 from qgen.ops.assemble import Fill
-from qgen.ops.floating.algebra import FLOAT, Operation, compute, curve_of, dense, follow
+from qgen.ops.floating.algebra import FLOAT, Operation, clamping, compute, curve_of, dense, follow
 from qgen.ops.functions import sigmoid
 from qgen.ops.layout import stack
 from qgen.ops.recurrent import Gru, Lstm, Recurrent
@@ -65,7 +65,7 @@ class _Cell:
             return self._sigmoid(self._with(cell, ("multiply", op.peepholes[number]), ("add", own)))
 
         admitted = self._with(self._tanh(self._gates(arguments, 3, 4)), ("multiply", gate(0, c)))
-        c = self._with(c, ("multiply", gate(2, c)), ("add", admitted))
+        c = self._with(c, ("multiply", gate(2, c)), ("add", admitted), *clamping(op.cell_limits))
         return self._with(follow(self._site, c, curve_of(np.tanh, Interval())), ("multiply", gate(1, c))), c
 
     def _with(self, first: View, *operations: Operation) -> View:

@@ -9,15 +9,18 @@ from qgen.frontend.model import UnsupportedError
 from qgen.frontend.tflite.node import SourceNode, translates
 from qgen.frontend.tflite.weights import has_wide_sum, read_weights
 from qgen.ir.graph import Carry, Tensor
-from qgen.ir.types import Array, Format
+from qgen.ir.types import UNBOUNDED, Array, Format, Interval
 from qgen.numerics.weights import Weights
+from qgen.ops.layers import Dense
 from qgen.ops.layout import Take, Transpose
+from qgen.ops.recurrent import CellState, Lstm
 from qgen.ops.tflite.layers import MicroDense
 from qgen.ops.tflite.lstm import GATE_FORMAT, GATES, MicroLstm
 
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _HIDDEN, _CELL = 1, 5, 12, 18, 19
 _EXTRAS = {"peepholes": (9, 10, 11), "a projection": (16, 17), "layer normalization": (20, 21, 22, 23)}
 _TANH = 4
+_ONNX_ORDER = [0, 3, 1, 2]  # input, output, forget and candidate, among TFLite's gates
 
 
 @translates("UNIDIRECTIONAL_SEQUENCE_LSTM", limits="tanh; no peepholes, projection, coupled gates or normalization")
@@ -36,7 +39,7 @@ def lstm(node: SourceNode) -> None:
     node.shape(rank=3)
     swap = Transpose((1, 0, 2) if node.option("time_major") else (0, 1, 2))
     source = node.step(swap, node.tensor())
-    node.result(swap, _quantized(node, source))
+    node.result(swap, _quantized(node, source) if node.is_quantized else _from_floats(node, source))
 
 
 def _quantized(node: SourceNode, source: str) -> str:
@@ -60,6 +63,27 @@ def _quantized(node: SourceNode, source: str) -> str:
     last = node.step(Take(1, np.array([steps - 1, steps])), rows)
     node.scope.carries.append(Carry(state, last, op.row_format.dequantize(codes)))
     return node.recoded(node.step(Take(1, np.arange(steps)), rows, format=hidden), node.output_format())
+
+
+def _from_floats(node: SourceNode, source: str) -> str:
+    def reordered(weights: Weights) -> Weights:
+        rows = np.arange(weights.channels).reshape(len(GATES), -1)[_ONNX_ORDER].ravel()
+        return Weights(weights.values[rows], weights.bias[rows])
+
+    clip, swap = node.option("cell_clip"), Transpose((1, 0, 2))
+    limits = Interval(-clip, clip) if clip > 0 else UNBOUNDED
+    op = Lstm(reordered(_all_gates(node, _RECURRENT_WEIGHTS, None, _HIDDEN)), cell_limits=limits, gives_cell=True)
+    direct = Dense(reordered(_all_gates(node, _INPUT_WEIGHTS, _BIASES, 0)))
+    drive = node.step(direct, node.step(swap, source), format=op.drive_format)
+
+    (batch, steps, _), formats = node.scope.shape(source), {"h": op.state_format, "c": CellState.state_format}
+    states = [_state(node, what, (batch, op.units), format) for what, format in formats.items()]
+    node.scope.own_formats.update([drive, *states])
+    rows = node.step(op, drive, *states)
+    ends = node.step(Take(0, np.array(steps - 1)), rows), node.step(Take(0, np.array(0)), node.step(CellState(), rows))
+    for state, end in zip(states, ends, strict=True):
+        node.scope.carries.append(Carry(state, end, np.zeros((batch, op.units), np.float32)))
+    return node.step(swap, node.step(Take(0, np.arange(steps)), rows))
 
 
 def _state(node: SourceNode, what: str, shape: tuple[int, ...], format: Format | None) -> str:

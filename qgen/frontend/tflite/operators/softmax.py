@@ -7,11 +7,11 @@ import numpy as np
 from qgen.frontend.model import UnsupportedError
 from qgen.frontend.tflite.node import SourceNode, normal_axis, translates
 from qgen.ops.elementwise import Affine
-from qgen.ops.softmax import Softmax
+from qgen.ops.softmax import LogSoftmax, Softmax
 from qgen.ops.tflite.softmax import MicroLogSoftmax, MicroSoftmax
 
 
-@translates("SOFTMAX", limits="int8 to int8 or int16")
+@translates("SOFTMAX", limits="float, or int8 to int8 or int16")
 def softmax(node: SourceNode) -> None:
     beta, axes, source = float(node.option("beta")), (normal_axis(-1, len(node.shape())),), node.tensor()
     if not 0 <= beta < math.inf:
@@ -27,5 +27,6 @@ def softmax(node: SourceNode) -> None:
 @translates("LOG_SOFTMAX", limits="int8 or float")
 def log_softmax(node: SourceNode) -> None:
     axes = (normal_axis(-1, len(node.shape())),)
-    node.require_types("int8")
-    node.result(MicroLogSoftmax(axes), node.tensor())
+    if node.is_quantized:
+        node.require_types("int8")
+    node.result((MicroLogSoftmax if node.is_quantized else LogSoftmax)(axes), node.tensor())
