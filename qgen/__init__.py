@@ -7,12 +7,19 @@ from qgen.errors import CheckFailedError, QgenError
 from qgen.version import __version__
 
 if TYPE_CHECKING:
+    from qgen.api.compare import compare
     from qgen.api.compile import calibrate, generate
     from qgen.api.generated import GeneratedModel, load
 
-__all__ = ["CheckFailedError", "GeneratedModel", "QgenError", "__version__", "calibrate", "generate", "load"]
+__all__ = ["CheckFailedError", "GeneratedModel", "QgenError", "__version__", "calibrate", "compare", "generate", "load"]
 
-_HOMES = {"calibrate": "compile", "generate": "compile", "GeneratedModel": "generated", "load": "generated"}
+_HOMES = {
+    "calibrate": "compile",
+    "compare": "compare",
+    "generate": "compile",
+    "GeneratedModel": "generated",
+    "load": "generated",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -50,12 +50,12 @@ def generate(
     """
     chosen, folder = Options.from_keywords(options), Path(output)
     name = model_name(name, Path(model).stem)
-    source = _read_model(model, chosen)
+    source = read_source(model, chosen)
     graph = source.graph()
     if awq is not None and record is None:
         raise QgenError("--awq goes with a record. Add --record, or leave out --awq.")
     entries = None if record is None else with_results(read_record(Path(record)), None if awq is None else Path(awq))
-    samples = None if calib is None else _read_calibration(calib, source, data_options)
+    samples = None if calib is None else read_calibration(calib, source, data_options)
 
     program = compiler.to_program(graph, entries, samples, chosen)
     fit = fastest_that_fits(program, chosen, str(model)) if chosen.max_ram or chosen.max_flash else None
@@ -83,18 +83,18 @@ def calibrate(
     **options: Any,
 ) -> Json:
     """Measure ranges on `calib`, and write the record `output`, with which `generate` needs no data."""
-    source = _read_model(model, Options.from_keywords(options))
-    graph, samples = source.graph(), _read_calibration(calib, source, data_options)
+    source = read_source(model, Options.from_keywords(options))
+    graph, samples = source.graph(), read_calibration(calib, source, data_options)
     entries = compiler.to_record(graph, samples)
     write_file(Path(output), format_record(entries).encode())
     return {"record": str(output), "entries": len(entries), "samples": len(samples)}
 
 
-def _read_model(model: PathArgument, options: Options) -> Model:
+def read_source(model: PathArgument, options: Options) -> Model:
     return read_model(Path(model), ReadOptions.of(options))
 
 
-def _read_calibration(calib: DataSource, model: Model, options: DataOptions | None) -> Samples:
+def read_calibration(calib: DataSource, model: Model, options: DataOptions | None) -> Samples:
     graph = model.graph()
     samples = read_samples(
         calib, [InputSpec(name, graph.tensors[name].shape) for name in graph.inputs], options or DataOptions()
