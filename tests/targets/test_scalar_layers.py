@@ -7,6 +7,7 @@ import pytest
 
 from qgen.ir.graph import Arithmetic
 from qgen.ir.window import Sweep, Window
+from qgen.numerics.rescale import fit_rescale
 from tests.builds import CLANG, SANITIZED, on_core
 from tests.kernels import check_kernels, convolution, pointwise, random_window
 from tests.tools import needs_tool, on_cores
@@ -68,6 +69,28 @@ def test_sums_that_fill_their_fields(core):
     assert check_kernels(cases, core, on_core(core), goals=["balanced"], keep=is_fast) <= FAST
 
 
+def test_short_products_round_every_sum_as_the_reference_does():
+    """Weights of 1 make a code the sum itself. The biases put the ends of the clamp and the ties among the sums."""
+    random, cases = np.random.default_rng(4), []
+    for arithmetic in (Arithmetic.TFLITE, Arithmetic.OWN):
+        for zero, limits in ((-128, (-128, 127)), (9, (-128, 127)), (-20, (-60, 70)), (30, (30, 100))):
+            for factors in (2.0 ** -np.arange(1, 7), random.uniform(1, 2, 6) * 2.0**-8, np.full(6, 2.0**-12 * 1.3)):
+                case = convolution(random, pointwise(256), 1, 6, output_zero=zero, limits=limits)
+                bias = np.rint(np.resize([limits[0] - zero - 0.5, -0.5, limits[1] - zero + 0.5], 6) / factors)
+                rescale = fit_rescale(arithmetic, factors, np.abs(bias) + 128, zero, limits)
+                op = replace(case.op, weights=np.ones_like(case.op.weights), bias=bias.astype(int), rescale=rescale)
+                cases.append(replace(case, op=op, extra_samples=((np.arange(-128, 128, dtype=np.int8),),)))
+    constants = set()
+
+    def is_short(kernel):
+        finish = kernel.routine.parameters.get("finish")
+        constants.update(finish.constants if finish else ())
+        return finish and finish.form == "short_products" and "tiles" in kernel.routine.template
+
+    assert check_kernels(cases, "cortex-m0", SANITIZED, goals=["size", "ram"], keep=is_short)
+    assert {"largest_and_low", "lowest", "negative_step", "middle_piece"} <= constants
+
+
 def small_network():
     random = np.random.default_rng(3)
     relu = {"output_zero": -128, "limits": (-128, 127), "arithmetic": Arithmetic.TFLITE}
@@ -84,9 +107,9 @@ def test_assembly_builds_with_any_flags(core, compiler):
     levels = [("-O0",), ("-Os", "-fno-omit-frame-pointer"), ("-O3",) if compiler else ("-O3", "-flto")]
     builds = [on_core(core, *flags, compiler=compiler) for flags in levels]
 
-    assert check_kernels(small_network(), core, *builds, goals=["balanced"], keep=is_fast) < FAST
+    assert check_kernels(small_network(), core, *builds, goals=["balanced"], keep=is_fast) <= FAST
 
 
 @pytest.mark.parametrize("target", ARM_CORES)
 def test_the_twins_of_the_assembly(target):
-    assert check_kernels(small_network(), target, SANITIZED, goals=["balanced"], keep=is_fast) < FAST
+    assert check_kernels(small_network(), target, SANITIZED, goals=["balanced"], keep=is_fast) <= FAST

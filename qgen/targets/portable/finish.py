@@ -13,7 +13,7 @@ from qgen.targets.high_word import high_word_form
 from qgen.targets.portable.core import PLAIN_C, Core
 
 # Into how many pieces the multiplier is cut, and the bits of each but the top one. The first that is exact is used.
-_CUTS = ((2, 15), (2, 14), (2, 13), (3, 11), (3, 9))
+_CUTS = (*((2, bits) for bits in range(15, 8, -1)), (3, 11), (3, 9))
 _CODE_POSITION = 24  # the products leave the code in the top byte of a word
 
 
@@ -53,20 +53,33 @@ class Finish:
         return Table("constants", values, f"[channel][{', '.join(self.columns)}]")
 
 
-def fit_finish(core: Core, rescale: Rescale, sum_bounds: Array, output: Format, bias: Array | None = None) -> Finish:
-    """The cheapest form that is exact for every sum within the bounds, which include the bias."""
+def fit_finish(
+    core: Core, rescale: Rescale, sum_bounds: Array, output: Format, bias: Array | None = None, word_price: float = 0
+) -> Finish:
+    """The cheapest form that is exact for every sum within the bounds, which include the bias.
+
+    `word_price` is how many cycles of each output a further constant for each channel has to save.
+    """
     constants = {} if bias is None else {"bias": bias}
-    from_table = not core.has_long_multiply
-    if from_table and output.itemsize == 1 and (cut := _short_products(rescale, sum_bounds)):
+    forms = [_by_long_product(core, rescale, sum_bounds, output, constants)]
+    if not core.has_long_multiply and output.itemsize == 1 and (cut := _short_products(rescale, sum_bounds)):
         bits, pieces = cut
-        cycles = 3 + len(pieces) * (1 + core.load)
-        return Finish("short_products", rescale, output, constants | pieces, cycles, 56, bits, from_table)
+        cycles = 3 + len(pieces) * (1 + core.load) + 2 * ("lowest" in pieces)
+        short = Finish("short_products", rescale, output, constants | pieces, cycles, 56, bits, from_table=True)
+        forms += [short, _with_fewer_columns(short)]
+    return min(forms, key=lambda form: form.cycles + word_price * len(form.columns))
+
+
+def _by_long_product(
+    core: Core, rescale: Rescale, sum_bounds: Array, output: Format, constants: dict[str, Array]
+) -> Finish:
+    constants, from_table = dict(constants), not core.has_long_multiply
     to_even = rescale.rounding == "half_even"  # that is half up, and a correction of the ties
     if form := high_word_form(replace(rescale, rounding="half_up") if to_even else rescale, sum_bounds):
         constants |= {"multiplier": form.multiplier, "addend": form.addend, "shift": form.shift}
         if form.negative_step.any():
             constants["negative_step"] = form.negative_step
-        cycles = core.high_word + 7 + 3 * bool(form.negative_step.any()) + 2 * to_even
+        cycles = core.high_word + 7 + 3 * bool(form.negative_step.any()) + 2 * to_even + 3 * core.load * from_table
         return Finish("high_word", rescale, output, constants, cycles, 40 + 40 * from_table, form.pre_shift, from_table)
     long = long_finish(rescale, output)
     return replace(long, constants=constants | dict(long.constants), cycles=core.long_rescale)
@@ -79,26 +92,40 @@ def long_finish(rescale: Rescale, output: Format) -> Finish:
     return Finish("long", rescale, output, constants, PLAIN_C.long_rescale, 160)
 
 
+def _with_fewer_columns(finish: Finish) -> Finish:
+    """The largest sum and the low piece fill one word together. That saves a word a channel, for a cycle an output."""
+    if "lowest" in finish.constants or not {"largest", "low_piece"} <= set(finish.columns):
+        return finish
+    constants = dict(finish.constants)
+    word = constants.pop("largest") << finish.position | constants.pop("low_piece")
+    return replace(finish, constants=constants | {"largest_and_low": word.astype(np.int32)}, cycles=finish.cycles + 1)
+
+
 def _short_products(rescale: Rescale, sum_bounds: Array) -> tuple[int, dict[str, Array]] | None:
-    """Under a ReLU, a sum that does not saturate is short enough to multiply by pieces of the multiplier in 32 bits."""
-    shift = rescale.shift
-    if rescale.rounding == "half_even" or rescale.low != rescale.zero_point:
+    """A sum that does not saturate is short enough to multiply by pieces of the multiplier in 32 bits."""
+    shift, zero = rescale.shift, rescale.zero_point
+    if rescale.rounding == "half_even" or not rescale.low <= zero <= rescale.high:
         return None
     if shift.min() <= _CODE_POSITION or shift.max() > 54:
         return None
-    rounding = (np.int64(1) << (shift - 1)) + (((shift > 31) & (rescale.rounding == "twice")).astype(np.int64) << 30)
-    saturating = (np.int64(rescale.high - rescale.low + 1) << shift) - rounding
-    largest = np.minimum((saturating - 1) // np.maximum(rescale.multiplier, 1), sum_bounds)
+    first_rounding = ((shift > 31) & (rescale.rounding == "twice")).astype(np.int64) << 30
+    rounding, divisor = (np.int64(1) << (shift - 1)) + first_rounding, np.maximum(rescale.multiplier, 1)
+    largest = np.minimum(((np.int64(rescale.high - zero + 1) << shift) - rounding - 1) // divisor, sum_bounds)
+    constants, reach = {"largest": largest}, int(largest.max())
+    if rescale.low < zero:  # under a ReLU, every negative sum saturates
+        depth = np.minimum(
+            ((np.int64(zero - rescale.low) << shift) + rounding - 2 * first_rounding) // divisor, sum_bounds
+        )
+        constants["lowest"], reach = -depth, 2 * max(reach, int(depth.max()))
+        if first_rounding.any():
+            constants["negative_step"] = 2 * first_rounding >> (shift - _CODE_POSITION)
+    constants["addend"] = (rounding >> (shift - _CODE_POSITION)) + (zero << _CODE_POSITION)
+
     for count, bits in _CUTS:
         spare_bits = _CODE_POSITION + (count - 1) * bits - shift
-        if spare_bits.min() >= 0 and largest.max() < 1 << (32 - bits):
-            multiplier = rescale.multiplier << spare_bits
+        multiplier, lost = np.divmod(rescale.multiplier << spare_bits.clip(0), 1 << (-spare_bits).clip(0))
+        if not lost.any() and reach < 1 << (32 - bits):
             names = ("low_piece", "middle_piece")[: count - 1]
             pieces = {name: (multiplier >> (k * bits)) % (1 << bits) for k, name in enumerate(names)}
-            return bits, {
-                "largest": largest,
-                **pieces,
-                "top_piece": multiplier >> ((count - 1) * bits),
-                "addend": (rounding >> (shift - _CODE_POSITION)) + (rescale.zero_point << _CODE_POSITION),
-            }
+            return bits, constants | pieces | {"top_piece": multiplier >> ((count - 1) * bits)}
     return None
