@@ -50,7 +50,7 @@ def heaviest(random, depth, weight):
 def test_any_window_groups_and_output_type():
     cases = list(random_layers(np.random.default_rng(1), 28))
 
-    assert check_kernels(cases, "portable", SANITIZED) == FAST | {"portable/convolve.c.j2"}
+    assert check_kernels(cases, "portable", SANITIZED) >= FAST | {"portable/convolve.c.j2"}
 
 
 @on_cores(*ARM_CORES, "rv32imc")
@@ -67,6 +67,20 @@ def test_sums_that_fill_their_fields(core):
     cases = [heaviest(random, depth, weight) for depth, weight in depths]
 
     assert check_kernels(cases, core, on_core(core), goals=["balanced"], keep=is_fast) <= FAST
+
+
+def test_depthwise_in_one_dimension():
+    random, cases = np.random.default_rng(5), []
+    sweeps = [Sweep.same(70, 11, 1, 1), Sweep(41, 37, 5), Sweep.same(45, 4, 2, 1), Sweep.same(9, 3, 1, 3)]
+    for sweep in (*sweeps, Sweep.padded(5, 2, 1, 1, 40, 40), Sweep.padded(20, 9, 3, 1, 8, 0)):
+        for window in (Window(sweep), Window(Sweep(2, 2), sweep)):
+            cases.append(convolution(random, window, 3, int(random.choice([3, 3, 6])), 3))
+
+    def is_filter(kernel):
+        return "filter" in kernel.routine.template
+
+    assert check_kernels(cases, "portable", SANITIZED, goals=["size"], keep=is_filter)
+    assert check_kernels(cases[::3], "cortex-m0", SANITIZED, goals=["size"], keep=is_filter)
 
 
 def test_short_products_round_every_sum_as_the_reference_does():

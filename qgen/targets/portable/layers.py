@@ -13,6 +13,7 @@ from qgen.targets.portable.convolve import plain_kernel, subtracted_zero
 from qgen.targets.portable.core import PLAIN_C, Core
 from qgen.targets.portable.dense import dense_kernels
 from qgen.targets.portable.depthwise import depthwise_kernels
+from qgen.targets.portable.filters import filter_kernels
 from qgen.targets.portable.finish import fit_finish
 from qgen.targets.portable.tiles import tile_kernel
 from qgen.targets.portable.triples import triple_kernels
@@ -44,6 +45,7 @@ def _with_32_bit_sums(task: Task[Convolve], core: Core) -> Iterator[Kernel]:
         yield from triple_kernels(task, core, finish)
         yield from dense_kernels(task, core, finish)
         yield from depthwise_kernels(task, core, centred)
+        yield from filter_kernels(task, core, finish)
 
 
 @offers(Convolve)
