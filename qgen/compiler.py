@@ -27,13 +27,23 @@ from qgen.simplify import simplify
 
 
 def to_program(graph: Graph, record: Record | None, samples: Samples | None, options: Options) -> Program:
-    if record is not None:
-        graph = bind_record(graph, record, samples is not None, options.keep_fp8, options.activations == "float32")
-    graph = with_formats(rewrite(graph), options)
+    graph = prepare(graph, record, samples is not None, options)
     if samples is not None:
         graph = tune(graph, observe(graph, samples), options)
     elif not graph.in_float:
         graph = complete_without_data(graph, record)
+    return finish(graph, options)
+
+
+def prepare(graph: Graph, record: Record | None, has_data: bool, options: Options) -> Graph:
+    """All that comes before calibration."""
+    if record is not None:
+        graph = bind_record(graph, record, has_data, options.keep_fp8, options.activations == "float32")
+    return with_formats(rewrite(graph), options)
+
+
+def finish(graph: Graph, options: Options) -> Program:
+    """All that comes after it."""
     graph = with_wide_activations(graph, options)
     return simplify(lower(graph, BoundaryTypes(options.input_type, options.output_type)), options.keep_dead_channels)
 

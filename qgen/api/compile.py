@@ -23,6 +23,7 @@ from qgen.record.awq import with_results
 from qgen.record.read import read_record
 from qgen.record.write import format_record
 from qgen.search.budget import fastest_that_fits
+from qgen.search.precision import chooses_formats, with_chosen_formats
 
 PathArgument: TypeAlias = str | os.PathLike[str]
 
@@ -57,8 +58,12 @@ def generate(
     entries = None if record is None else with_results(read_record(Path(record)), None if awq is None else Path(awq))
     samples = None if calib is None else read_calibration(calib, source, data_options)
 
-    program = compiler.to_program(graph, entries, samples, chosen)
-    fit = fastest_that_fits(program, chosen, str(model)) if chosen.max_ram or chosen.max_flash else None
+    if chooses_formats(chosen):
+        program, fit = with_chosen_formats(graph, entries, samples, chosen)
+    else:
+        program, fit = compiler.to_program(graph, entries, samples, chosen), None
+    if fit is None and (chosen.max_ram or chosen.max_flash):
+        fit = fastest_that_fits(program, chosen, str(model))
     plan = fit.plan if fit else make_plan(program, chosen)
     files = compiler.to_files(plan, name, chosen, hash_sources(source, entries, samples))
 

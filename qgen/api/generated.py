@@ -10,6 +10,8 @@ from qgen.data import DataOptions, DataSource, Samples, read_labels, read_sample
 from qgen.emit.folder import Folder, read_folder
 from qgen.emit.manifest import Json
 from qgen.errors import CheckFailedError, QgenError
+from qgen.files import write_file
+from qgen.frontend.model import read_model_bytes, sha256
 from qgen.harness import oracle
 from qgen.harness.bench import bench
 from qgen.harness.clipping import watching_range
@@ -114,6 +116,17 @@ class GeneratedModel:
     def bench(self, *, core: str | None = None, cc: str | None = None, cflags: str | Sequence[str] = "-O2") -> Json:
         """Count instructions, flash, RAM and stack on an emulated core."""
         return bench(self.folder, Build(core or core_for(self.folder), cc, split_flags(cflags)))
+
+    def export(self, output: str | os.PathLike[str]) -> Json:
+        """Write the integer model as QDQ ONNX."""
+        from qgen.export import to_onnx  # it loads onnx
+
+        folder, file = self.folder, Path(output)
+        if file.is_file() and sha256(read_model_bytes(file)) == self.manifest["sources"]["model"]["sha256"]:
+            raise QgenError(f"{file} is the model that {folder.path} was generated from. Name another file with -o.")
+        content = to_onnx(folder.program, folder.name, str(folder.path))
+        write_file(file, content)
+        return {"model": str(file), "layers": len(folder.program.steps), "bytes": len(content)}
 
     def read(self, data: DataSource, options: DataOptions | None = None) -> Samples:
         """Samples for this model's inputs."""

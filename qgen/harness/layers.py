@@ -111,6 +111,8 @@ def _tallies(graph: Graph, program: Program) -> Iterator[_Tally]:
 def _telling(graph: Graph, name: str, format: Format) -> Interval:
     """A function such as HardSwish is flat on one side. What is clipped there is no error."""
     readers = [node for node, _ in graph.readers[name]]
+    if len(readers) == 1 and readers[0].op.keeps_format and name not in graph.results:
+        return _telling(graph, readers[0].output, format)
     if format.is_float or name in graph.results or len(readers) != 1 or not isinstance(readers[0].op, Function):
         return UNBOUNDED
     (low, high), reach = format.range, format.range.magnitude * _FAR

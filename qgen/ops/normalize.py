@@ -16,7 +16,7 @@ from qgen.ops.elementwise import broadcast_shape
 from qgen.ops.layout import in_lanes
 
 MAX_LENGTH = 1 << 14  # keeps length^2 times a squared 17-bit distance within 63 bits
-_SCORE_BITS = 16
+SCORE_BITS = 16
 
 
 @stored("standardize")
@@ -46,7 +46,7 @@ class Standardize(IntegerOp):
 
     @property
     def score_shift(self) -> int:
-        return self.unit_bits - self.root_bits - _SCORE_BITS
+        return self.unit_bits - self.root_bits - SCORE_BITS
 
     def run(self, *inputs: Array) -> Array:
         values = inputs[0].astype(np.int64).reshape(self.outer, self.length, self.inner) - self.zero_point
@@ -103,7 +103,7 @@ class Normalize(Op):
         epsilon = min(self.epsilon * (length / source.format.scale) ** 2, 2.0**61)
         largest = (length * reach(source)) ** 2 + int(epsilon)
         root_bits = min(max(62 - largest.bit_length(), 0) // 2, 16)
-        gain, offset = gain / output.scale / 2**_SCORE_BITS, offset / output.scale + output.zero_point
+        gain, offset = gain / output.scale / 2**SCORE_BITS, offset / output.scale + output.zero_point
         offset_bits = 30 - int(np.frexp(np.abs(offset).max() + 1)[1])
         shift = max(min(30 - int(np.frexp(np.abs(gain).max())[1]), offset_bits + 30), 1)
         offset_bits = min(offset_bits, shift)

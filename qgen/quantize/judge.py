@@ -17,7 +17,7 @@ class Judge:
 
     def __init__(self, graph: Graph, batch: Batch, on_scores: bool = False) -> None:
         self._batch = batch
-        self._names = {_judged(graph, name, on_scores) for name in graph.results}
+        self.names = {_judged(graph, name, on_scores) for name in graph.results}
         self._expected = self._results(graph, rounds=False)
 
     def error(self, graph: Graph) -> float:
@@ -26,7 +26,7 @@ class Judge:
         return max(noise_share(expected, got[name]) for name, expected in self._expected.items())
 
     def _results(self, graph: Graph, rounds: bool) -> dict[str, Array]:
-        return {name: values for name, values in tensors_of(graph, self._batch, rounds) if name in self._names}
+        return {name: values for name, values in tensors_of(graph, self._batch, rounds) if name in self.names}
 
 
 def noise_share(expected: Array, got: Array) -> float:

@@ -1,10 +1,11 @@
 """Fits each layer's rounded weights and its bias to the data, in the order in which the layers run."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from qgen.ir.graph import Graph
+from qgen.ir.graph import Graph, Node, Op
 from qgen.ir.types import UNBOUNDED, Array, Interval
 from qgen.numerics.weights import Weights
 from qgen.ops.layers import Conv, Dense, Layer
@@ -48,24 +49,40 @@ class _Rows:
 
 def refine_weights(graph: Graph, batch: Batch, damping: float | None = None) -> Graph:
     """For a calibrated graph. A step that a record gives stays as it is. A given `damping` saves the search for one."""
-    count, is_held = sample_count(batch), held_out(sample_count(batch))
-    exact, rough, nodes = Run(graph, batch, rounds=False), Run(graph, batch, rounds=True), []
+    count, nodes = sample_count(batch), []
+    exact, rough = Run(graph, batch, rounds=False), Run(graph, batch, rounds=True)
     for node in tracked(graph.nodes, len(graph.nodes), "fitting the weights"):
-        op, wanted = node.op, evaluate(node, exact.inputs(node), count, rounds=False)
-        given = rough.inputs(node)
-        if isinstance(op, Recurrent):
-            rows, samples = _recurrent_rows(op, exact.inputs(node))
-            weights = _best(op.weights, rows, is_held[samples], UNBOUNDED, damping)
-            op = replace(op, weights=replace(weights, values=weights.rounded_values()))
-        elif isinstance(op, Dense | Conv) and op.weights.format != "float32" and op.weights.frame is None:
-            rows, samples = _layer_rows(op, given[0], wanted)
-            op = replace(op, weights=_best(op.weights, rows, is_held[samples], node.clamp, damping))
-        elif isinstance(op, ConvTranspose):
-            op = _with_mean_error_removed(op, wanted - evaluate(node, given, count, rounds=True), is_held)
+        wanted, given = evaluate(node, exact.inputs(node), count, rounds=False), rough.inputs(node)
+        op = _fitted(node, exact.inputs(node) if isinstance(node.op, Recurrent) else given, wanted, damping)
         nodes.append(replace(node, op=op))
         exact.advance(node, wanted)
         rough.advance(node, evaluate(nodes[-1], given, count, rounds=True))
     return replace(graph, nodes=tuple(nodes))
+
+
+def refine_each_alone(graph: Graph, batch: Batch, names: Collection[str]) -> dict[str, Op]:
+    """The operators of these nodes, each fitted as if nothing before it were rounded."""
+    exact, ops = Run(graph, batch, rounds=False), {}
+    for node in tracked(graph.nodes if names else (), len(graph.nodes), "fitting the weights"):
+        wanted = evaluate(node, exact.inputs(node), sample_count(batch), rounds=False)
+        if node.name in names:
+            ops[node.name] = _fitted(node, exact.inputs(node), wanted, None)
+        exact.advance(node, wanted)
+    return ops
+
+
+def _fitted(node: Node, given: list[Array], wanted: Array, damping: float | None) -> Op:
+    op, is_held = node.op, held_out(len(wanted))
+    if isinstance(op, Recurrent):
+        rows, samples = _recurrent_rows(op, given)
+        weights = _best(op.weights, rows, is_held[samples], UNBOUNDED, damping)
+        return replace(op, weights=replace(weights, values=weights.rounded_values()))
+    if isinstance(op, Dense | Conv) and op.weights.format != "float32" and op.weights.frame is None:
+        rows, samples = _layer_rows(op, given[0], wanted)
+        return replace(op, weights=_best(op.weights, rows, is_held[samples], node.clamp, damping))
+    if isinstance(op, ConvTranspose):
+        return _with_mean_error_removed(op, wanted - evaluate(node, given, len(wanted), rounds=True), is_held)
+    return op
 
 
 def _best(weights: Weights, rows: _Rows, is_held: Array, clamp: Interval, damping: float | None) -> Weights:
@@ -108,9 +125,8 @@ def _recurrent_rows(op: Recurrent, inputs: list[Array]) -> tuple[_Rows, Array]:
     total = states.size // op.units
     chosen = _some_rows(total, op.units)
     hidden = states.reshape(1, total, op.units)[:, chosen]
-    return _Rows(hidden, (hidden @ op.weights.filters.T + op.weights.bias).astype(np.float32)), chosen * len(
-        states
-    ) // total
+    sums = (hidden @ op.weights.filters.T + op.weights.bias).astype(np.float32)
+    return _Rows(hidden, sums), chosen * len(states) // total
 
 
 def _some_rows(total: int, depth: int) -> Array:

@@ -17,7 +17,7 @@ from qgen.quantize.observe import Evidence, split
 from qgen.quantize.refine import refine_weights
 from qgen.quantize.simulate import sample_count
 
-_FEWEST_SAMPLES = 8  # fewer leave too few to hold out
+FEWEST_SAMPLES = 8  # fewer leave too few to hold out
 _STRENGTHS = (0.0, 0.5, 1.0)
 _TRIAL_DAMPING = 0.3
 
@@ -34,7 +34,7 @@ def calibrated(graph: Graph, evidence: Evidence, options: Options) -> Graph:
 
 def equalized(graph: Graph, evidence: Evidence, options: Options) -> tuple[Graph, Evidence]:
     """At the strength that does best on the held-out samples, which may be none."""
-    if not _may_change_weights(graph, evidence, options) or graph.in_float or options.activations == "int16":
+    if not may_change_weights(graph, evidence, options) or graph.in_float or options.activations == "int16":
         return graph, evidence
     channels, (fit, held) = find_channels(graph), split(evidence.kept)
     trial = Equalizer.of(channels, Evidence.of(graph, fit))
@@ -56,9 +56,9 @@ def equalized(graph: Graph, evidence: Evidence, options: Options) -> tuple[Graph
 
 
 def refined(graph: Graph, evidence: Evidence, options: Options) -> Graph:
-    return refine_weights(graph, evidence.kept) if _may_change_weights(graph, evidence, options) else graph
+    return refine_weights(graph, evidence.kept) if may_change_weights(graph, evidence, options) else graph
 
 
-def _may_change_weights(graph: Graph, evidence: Evidence, options: Options) -> bool:
+def may_change_weights(graph: Graph, evidence: Evidence, options: Options) -> bool:
     is_prescribed = graph.arithmetic is not Arithmetic.OWN or options.keep_fp8
-    return not (options.fast or is_prescribed) and sample_count(evidence.kept) >= _FEWEST_SAMPLES
+    return not (options.fast or is_prescribed) and sample_count(evidence.kept) >= FEWEST_SAMPLES

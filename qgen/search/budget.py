@@ -40,7 +40,7 @@ def fastest_that_fits(program: Program, options: Options, source: str) -> Fit:
     plans = sorted((_plan_within(program, replace(options, optimize=goal)) for goal in GOALS), key=lambda p: p.cycles)
     within_ram = [plan for plan in plans if max_ram is None or plan.arena_bytes + plan.stack_bytes <= max_ram]
     if not within_ram:
-        least = _sized(min(plans, key=lambda plan: plan.arena_bytes + plan.stack_bytes), options, measure=False)
+        least = sized(min(plans, key=lambda plan: plan.arena_bytes + plan.stack_bytes), options, measure=False)
         raise CheckFailedError(
             f"{source} does not fit in {max_ram:,} bytes of RAM. The least possible is {least.ram:,}, of which "
             f"{least.plan.stack_bytes:,} are stack. These steps need the most:{_largest(least, 'live_bytes')}\n"
@@ -49,7 +49,7 @@ def fastest_that_fits(program: Program, options: Options, source: str) -> Fit:
         )
     too_large = []
     for plan in within_ram:
-        fit = _sized(plan, options, measure=max_flash is not None)
+        fit = sized(plan, options, measure=max_flash is not None)
         if max_flash is None or fit.flash <= max_flash:
             return fit
         too_large.append(fit)
@@ -71,7 +71,7 @@ def _plan_within(program: Program, options: Options) -> Plan:
     return plan
 
 
-def _sized(plan: Plan, options: Options, measure: bool) -> Fit:
+def sized(plan: Plan, options: Options, measure: bool) -> Fit:
     sources = render_sources(plan, "model", "", options)
     manifest = make_manifest(plan, sources, "model", options, {})
     if not measure or options.target == "portable":

@@ -1,0 +1,65 @@
+"""Steps that work along one axis: softmax, normalization, argmax and matrix products."""
+
+import numpy as np
+import onnx
+
+from qgen.export.writer import Writer, exports
+from qgen.ir.types import Array
+from qgen.ir.view import positions
+from qgen.ops.labels import FindBest
+from qgen.ops.matmul import DotProducts
+from qgen.ops.normalize import SCORE_BITS, Standardize
+from qgen.ops.softmax import NormalizeExp, SubtractLogSum
+
+
+@exports(NormalizeExp, SubtractLogSum)
+def _softmax(writer: Writer, op: NormalizeExp | SubtractLogSum) -> None:
+    index = _lanes(op.outer, op.length, op.inner)
+    writer.write(writer.node("Softmax" if isinstance(op, NormalizeExp) else "LogSoftmax", writer.read(0, index)), index)
+
+
+@exports(Standardize)
+def _normalization(writer: Writer, op: Standardize) -> None:
+    index, output = _lanes(op.outer, op.length, op.inner), writer.output.format
+    epsilon = max(op.epsilon / 4.0**op.root_bits * (writer.inputs[0].format.scale / op.length) ** 2, 1e-36)
+    gains = op.gains * 2.0 ** (SCORE_BITS - op.shift) * output.scale
+    offsets = (op.offsets * 2.0 ** (op.offset_shift - op.shift) - output.zero_point) * output.scale
+    reals = writer.read(0, index)
+    if op.centred:
+        tables = (np.broadcast_to(table, op.length) for table in (gains, offsets))
+        writer.write(writer.node("LayerNormalization", reals, *tables, epsilon=epsilon), index)
+        return
+    power = writer.node("ReduceMean", writer.node("Mul", reals, reals), np.array([-1]))
+    scores = writer.node("Div", reals, writer.node("Sqrt", writer.node("Add", power, np.array(epsilon))))
+    writer.write(writer.scaled(scores, gains, offsets), index)
+
+
+@exports(FindBest)
+def _find_best(writer: Writer, op: FindBest) -> None:
+    reals = writer.read(0, _lanes(op.outer, op.length, op.inner))
+    found = writer.node("ArgMax" if op.largest else "ArgMin", reals, axis=1, keepdims=0, select_last_index=int(op.last))
+    labels = writer.node("Cast", found, to=onnx.TensorProto.INT32)
+    writer.hold(writer.output.name, labels, np.arange(op.outer * op.inner))
+
+
+@exports(DotProducts)
+def _matmul(writer: Writer, op: DotProducts) -> None:
+    """The walk goes over [batch, row, column]. A row of a meets each column of b in turn."""
+    in_a, in_b = op.walk.indices()
+    columns = _run_length(in_a[:, None])
+    shape = (-1, _run_length(in_b.reshape(-1, columns)), columns)
+    along = np.arange(op.depth)
+    a = writer.read(0, in_a.reshape(shape)[:, :, :1] + along * op.strides[0])
+    b = writer.read(1, in_b.reshape(shape)[:, :1] + along[:, None] * op.strides[1])
+    unit = writer.inputs[0].format.scale * writer.inputs[1].format.scale
+    writer.write_rescaled(writer.node("MatMul", a, b), np.arange(op.walk.count).reshape(shape), op.rescale, unit)
+
+
+def _lanes(outer: int, length: int, inner: int) -> Array:
+    return positions((outer, length, inner)).transpose(0, 2, 1).reshape(-1, length)
+
+
+def _run_length(rows: Array) -> int:
+    """The most rows that are the same wherever so many are taken at a time."""
+    changes = np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1)) + 1
+    return int(np.gcd.reduce([len(rows), *changes]))

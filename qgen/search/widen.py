@@ -1,0 +1,139 @@
+"""--min-sqnr: widens the tensors and weights that take away most noise for their cost, until the SQNR is reached."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from qgen.errors import CheckFailedError
+from qgen.ir.graph import Graph, Node
+from qgen.ir.program import Note, Program
+from qgen.ops.layers import Layer
+from qgen.ops.matmul import MatMul
+from qgen.plan import make_plan
+from qgen.progress import tracked
+from qgen.quantize.families import family_roots
+from qgen.quantize.formats import wide_roots
+from qgen.quantize.sensitivity import byte_tensors
+from qgen.search.budget import sized
+from qgen.search.cover import Offer, cheapest_cover
+from qgen.search.trials import Choice, Trial, Trials
+
+_MOST_TRIALS = 7
+_NEAR_ENOUGH_DB = 0.7
+_LEAST_MOVE_DB = 0.4
+_WORK_AN_ELEMENT = 8  # to write one, in multiplications
+
+
+def widened_to_reach(trials: Trials, target: float, pinned: Collection[str]) -> Program:
+    """The layers named in `pinned` keep their weights' format."""
+    plain = trials.run(Choice())
+    best = plain if plain.sure_sqnr >= target else _search(trials, plain, target, pinned)
+    return replace(best.program, notes=(*best.program.notes, *_notes(trials, plain, best)))
+
+
+def _search(trials: Trials, plain: Trial, target: float, pinned: Collection[str]) -> Trial:
+    """The offers only predict. So each trial corrects how much of the predicted noise may stay."""
+    offers = list(_offers(trials, pinned))
+    widest = trials.run(_merged(offers)) if offers else plain
+    if max(widest.sqnr, plain.sqnr) < target:
+        best = max(widest.sqnr, plain.sqnr)
+        raise CheckFailedError(
+            f"{trials.graph.source} does not reach {target:g} dB on the calibration data. With all in 16 bits that may "
+            f"be, it has {best:.1f} dB.\nLower --min-sqnr, free the types that other options fix, or compile with "
+            "--activations float32. `qgen verify --layers` shows where the error arises.",
+            {"best_sqnr_db": best},
+        )
+    if widest.sure_sqnr < target:
+        return plain if plain.sqnr >= target else widest
+
+    total = sum(offer.gain for offer in offers)
+    best, last, left, tried = widest, plain, total, [plain.choice, widest.choice]
+    too_much, enough = total, 0.0  # of the predicted noise that is left
+    for _ in tracked(range(_MOST_TRIALS), _MOST_TRIALS, "widening layers"):
+        short = target + _NEAR_ENOUGH_DB / 2 - last.sure_sqnr
+        allowed = left * 10 ** (-math.copysign(max(abs(short), _LEAST_MOVE_DB), short) / 10)
+        if not enough < allowed < too_much:
+            allowed = math.sqrt(enough * too_much) or too_much / 2
+        cover = cheapest_cover(offers, total - allowed)
+        if _merged(cover) in tried:
+            break
+        last, left = trials.run(_merged(cover)), max(total - sum(offer.gain for offer in cover), 0)
+        tried.append(last.choice)
+        if last.sure_sqnr < target:
+            too_much = left
+            continue
+        best, enough = last, allowed
+        if last.sure_sqnr < target + _NEAR_ENOUGH_DB:
+            break
+    return best
+
+
+def _offers(trials: Trials, pinned: Collection[str]) -> Iterator[Offer[Choice]]:
+    """A cost is the share of the work that gets slower, and that of the weights or of the largest tensor that grows.
+
+    It is the same for every target, since the target must not change a result.
+    """
+    graph, roots = trials.graph, family_roots(trials.graph)
+    counts = {name: math.prod(tensor.shape) for name, tensor in graph.tensors.items()}
+    work = sum(_work(graph, node) for node in graph.nodes) or 1
+    free = byte_tensors(graph) & wide_roots(graph, replace(trials.options, activations="int16"))
+    for root, noise in trials.sensitivity.of_tensors(free).items():
+        slowed = sum(_work(graph, node) for node in graph.nodes if any(roots[name] == root for name in node.inputs))
+        yield Offer(Choice(frozenset([root])), noise, slowed / work + counts[root] / max(counts.values()) / 16)
+
+    layers = {node.name: (node, node.op.weights) for node in graph.nodes if isinstance(node.op, Layer)}
+    size = sum(weights.values.size for _, weights in layers.values())
+    now = {
+        name: weights.format
+        for name, (_, weights) in layers.items()
+        if name not in pinned and weights.format not in ("int16", "float32") and weights.frame is None
+    }
+    noises = trials.weight_noises(now)
+    as_bytes = trials.weight_noises({name: "int8" for name, format in now.items() if format.endswith("4")})
+    for name, noise in noises.items():
+        node, weights = layers[name]
+        share = weights.values.size / size
+        if name in as_bytes:
+            yield Offer(Choice(weights={name: "int8"}), max(noise - as_bytes[name], 0), share / 2)
+        yield Offer(Choice(weights={name: "int16"}), as_bytes.get(name, noise), share + _work(graph, node) / work)
+
+
+def _work(graph: Graph, node: Node) -> int:
+    depth = 0
+    if isinstance(node.op, Layer):
+        depth = node.op.weights.values[0].size
+    elif isinstance(node.op, MatMul):
+        depth = graph.tensors[node.inputs[0]].shape[-1]
+    return 0 if node.op.keeps_format else math.prod(graph.tensors[node.output].shape) * (depth + _WORK_AN_ELEMENT)
+
+
+def _merged(offers: list[Offer[Choice]]) -> Choice:
+    changes = sorted((offer.change for offer in offers), key=lambda change: "int16" in change.weights.values())
+    tensors = frozenset(name for change in changes for name in change.wide_tensors)
+    return Choice(tensors, {name: format for change in changes for name, format in change.weights.items()})
+
+
+def _notes(trials: Trials, plain: Trial, best: Trial) -> Iterator[Note]:
+    graph, choice, options = trials.graph, best.choice, trials.options
+    if best is plain:
+        yield Note((), f"the SQNR on the calibration data is {plain.sqnr:.1f} dB, with nothing widened", "summary")
+        return
+    for name in sorted(choice.wide_tensors):
+        origins = graph.producer[name].origins if name in graph.producer else (name,)
+        yield Note(origins, f"tensor {name!r} is int16, for --min-sqnr", "scales")
+    for node in graph.nodes:
+        if node.name in choice.weights:
+            yield Note(node.origins, f"its weights are {choice.weights[node.name]}, for --min-sqnr", "scales")
+    yield Note(
+        (),
+        f"widening {len(choice.wide_tensors)} tensors and the weights of {len(choice.weights)} layers raises the SQNR "
+        f"on the calibration data from {plain.sqnr:.1f} to {best.sqnr:.1f} dB",
+        "summary",
+    )
+    before, after = (sized(make_plan(trial.program, options), options, measure=False) for trial in (plain, best))
+    yield Note(
+        (),
+        f"by estimate, that takes {after.plan.cycles / max(before.plan.cycles, 1):.2f} times the cycles, "
+        f"{after.flash - before.flash:+,} bytes of flash and {after.ram - before.ram:+,} of RAM",
+        "summary",
+    )
