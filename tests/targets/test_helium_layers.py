@@ -8,7 +8,7 @@ import pytest
 from qgen.ir.graph import Arithmetic
 from qgen.ir.window import Sweep, Window
 from tests.builds import CLANG, SANITIZED, on_core
-from tests.kernels import check_kernels, convolution, pointwise, random_window
+from tests.kernels import check_kernels, convolution, offered, pointwise, random_window
 from tests.targets.test_scalar_layers import same
 from tests.tools import needs_tool, on_cores
 
@@ -90,6 +90,26 @@ def test_two_products_that_do_not_fit_in_16_bits(core):
     assert check_kernels([case], core, on_core(core), goals=["balanced"], keep=is_helium) <= DRIVERS
 
 
+def long_layers(random):
+    """Their sums need more than 32 bits."""
+    shapes = [(pointwise(1), 2003, 6, 1), (pointwise(3), 1400, 3, 1), (same(3, 4), 320, 10, 2), (pointwise(2), 5, 4, 1)]
+    for (window, inputs, outputs, groups), output_type in zip(shapes, ("int8", "int16", "int16", "int32"), strict=True):
+        case = convolution(random, window, inputs, outputs, groups, arithmetic=Arithmetic.OWN, output_type=output_type)
+        case = with_int16_input(case)
+        op, far = case.op, np.resize([0, -(1 << 33), 1 << 33], outputs)
+        rescale = replace(op.rescale, multiplier=op.rescale.multiplier >> 7, shift=op.rescale.shift - 5)
+        largest = np.resize(np.where(op.weights[0] < 0, -32768, 32767), case.inputs[0].count).astype(np.int16)
+        yield replace(case, op=replace(op, bias=op.bias + far, rescale=rescale), extra_samples=((largest,),))
+
+
+@on_cores(CORE)
+def test_sums_of_64_bits(core):
+    cases = list(long_layers(np.random.default_rng(6)))
+
+    assert {offered(case, core)[0].routine.calls["inner"].name for case in cases} == {"long_sums"}
+    assert check_kernels(cases, core, on_core(core), SANITIZED, goals=["balanced"]) < DRIVERS
+
+
 def small_network():
     random = np.random.default_rng(4)
     return [
@@ -97,6 +117,7 @@ def small_network():
         convolution(random, same(4, 5), 12, 12, 12),
         convolution(random, Window(Sweep.same(9, 5, 1, 2)), 8, 8, 8),
         convolution(random, pointwise(1), 200, 19),
+        next(long_layers(random)),
     ]
 
 

@@ -50,10 +50,25 @@ def matmuls(random):
         yield Case(replace(op, zero_points=(0, 0)) if number in (1, 8) else op, (a, b), output)
 
 
+def long_matmuls(random):
+    for rows, depth, columns, b_type, b_stride in (
+        (3, 8, 5, "int16", 1),
+        (2, 40, 3, "int16", 3),
+        (1, 512, 2, "int8", 2),
+    ):
+        a, b = value(random, rows * depth, "int16"), value(random, depth * columns, b_type)
+        output = value(random, rows * columns, "int16")
+        in_b = np.arange(columns) * (depth if b_stride == 1 else 1)
+        walk = Walk.through(*np.broadcast_arrays(np.arange(rows)[:, None] * depth, in_b))
+        rescale = rescale_for(Arithmetic.OWN, 0.3 / b.format.high / depth**0.5, depth << 30, output)
+        yield Case(DotProducts(walk, depth, (1, b_stride), (0, b.format.zero_point), rescale), (a, b), output)
+
+
 FAMILIES = {
     wide_pools: {"pool_max", "pool_sum"},
     products: {"multiply"},
     matmuls: {"matmul"},
+    long_matmuls: {"matmul_long"},
 }
 
 

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from qgen.ir.plan import Routine, Table, aligned
-from qgen.ir.types import Array
+from qgen.ir.types import Array, Format
+from qgen.ops.layers import Convolve
 from qgen.targets.helium.finish import BLOCK, VectorFinish, overlapping_blocks
 from qgen.targets.helium.strips import Inner
 
 _VECTOR_BYTES = 16
 _MOST_HELD = 5  # vectors, beside the three that are loaded anew
+_LONG_SUMS = 4  # each takes two registers
 
 
 @dataclass(frozen=True)
@@ -128,6 +130,25 @@ def single(weights: Array, groups: int, depth: Depth, finish: VectorFinish) -> I
         finish.table(np.concatenate([lanes + group * channels for group in range(groups)])),
         lambda pixels: total,
         code_bytes=40 + sum(50 + 4 * finish.instructions + (4 + 8 * n) * depth.written_steps(held) for n in widths),
+        takes_count=False,
+        spare_weights=depth.spare_weights,
+    )
+
+
+def long_sums(weights: Array, op: Convolve, output: Format) -> Inner:
+    """One pixel of 16-bit codes meets four channels, whose sums take 64 bits."""
+    depth, channels = Depth(op.depth, "int16", 1), len(weights) // op.groups
+    tile = min(channels, _LONG_SUMS)
+    starts = np.minimum(np.arange(0, channels, tile), channels - tile)
+    tiles = [group[start : start + tile] for group in np.split(weights, op.groups) for start in starts]
+    columns = np.stack([op.bias, op.bias >> 32, op.rescale.multiplier, op.rescale.shift], axis=1).astype(np.int32)
+    context = {"depth": depth, "channels": channels, "tile": tile, "rescale": op.rescale, "dtype": output.dtype}
+    return Inner(
+        Routine("long_sums", "helium/long_sums.c.j2", context),
+        depth.table(tiles, f"[tile of {tile} channels]"),
+        Table("constants", columns, "[channel][low word of the bias, top word, multiplier, shift]"),
+        lambda pixels: 15 + len(starts) * (25 + depth.steps * (2 + 2 * tile) + 45 * tile),
+        code_bytes=360,
         takes_count=False,
         spare_weights=depth.spare_weights,
     )

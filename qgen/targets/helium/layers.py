@@ -7,7 +7,7 @@ import numpy as np
 from qgen.ir.plan import Kernel
 from qgen.ops.layers import Convolve
 from qgen.targets.helium import depthwise
-from qgen.targets.helium.dots import Depth, pairs, single
+from qgen.targets.helium.dots import Depth, long_sums, pairs, single
 from qgen.targets.helium.finish import BLOCK, VectorFinish, fit_vector_finish
 from qgen.targets.helium.strips import Path, strip_kernel
 from qgen.targets.offers import Task, offers
@@ -24,9 +24,12 @@ def layers(task: Task[Convolve]) -> list[Kernel]:
     if task.inputs[0].format.dtype not in ("int8", "int16") or op.weights.dtype != np.int8:
         return []
     finish = fit_vector_finish(op.rescale, op.sum_bounds(magnitude(task.inputs[0])), task.output.format, op.bias)
-    if finish is None:
-        return []
     is_lane_wise = op.is_depthwise and op.output_channels < 3 * op.groups
+    if finish is None:
+        if is_lane_wise or task.inputs[0].format.dtype != "int16" or task.output.format.is_float:
+            return []
+        path = Path.of(op, op.groups, 1)
+        return [strip_kernel(task, path, 1, long_sums(path.arrange(op.weights), op, task.output.format))]
     return worth_offering(list((_in_lanes if is_lane_wise else _by_dot_products)(task, finish)), task.goal)
 
 

@@ -7,6 +7,7 @@ from typing import Self
 
 from qgen.ir.plan import Kernel
 from qgen.ir.walk import Loop, Walk
+from qgen.numerics.rounding import INT32_MAX
 from qgen.ops.binary import Product
 from qgen.ops.matmul import DotProducts
 from qgen.targets.helium.vectors import LANES, Runs, finishing, fit_lane_finish, in_vectors, vectors_for
@@ -74,3 +75,13 @@ def matmul(task: Task[DotProducts]) -> Iterator[Kernel]:
         each = vectors_for(shape.rows, tile) * blocks * (8 + op.depth * (5 + 2 * tile) + tile * (ending + 2))
     instructions = 25 + shape.outer.count * (8 + each)
     yield in_vectors(twin, "matmul", instructions, code_bytes, shape=shape, tile=tile, lane_finish=finish)
+
+
+@offers(DotProducts)
+def long_matmul(task: Task[DotProducts]) -> Iterator[Kernel]:
+    """The products of 16-bit codes need sums of 64 bits."""
+    op, reaches = task.op, binary.reaches(task, *task.op.zero_points)
+    is_long = op.depth * math.prod(reaches) > INT32_MAX and max(reaches) <= 1 << 15
+    if is_long and op.depth % 8 == 0 and all(0 < 7 * stride < 1 << 16 for stride in op.strides):
+        (twin,) = portable.matmul(task)
+        yield in_vectors(twin, "matmul_long", 30 + op.walk.count * (36 + op.depth // 2), 260)

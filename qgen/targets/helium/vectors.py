@@ -1,5 +1,6 @@
 """What the steps without weights share. It goes with helium/vectors.j2 and helium/walk.j2."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -40,11 +41,16 @@ def vectors_for(count: int, lanes: int = LANES) -> int:
     return -(-count // lanes)
 
 
+def rolled(kernels: Iterable[Kernel]) -> list[Kernel]:
+    """A twin need not be unrolled."""
+    return [kernel for kernel in kernels if not kernel.routine.parameters["is_unrolled"]]
+
+
 def in_vectors(twin: Kernel, template: str, instructions: float, code_bytes: int, **context: object) -> Kernel:
     """A kernel with the arguments of a portable one, whose template it includes for builds without Helium."""
-    routine = replace(
-        twin.routine, template=f"helium/{template}.c.j2", parameters={**twin.routine.parameters, **context}
-    )
+    types = {table.name: table.values.dtype.name for table in twin.tables}
+    parameters = {**twin.routine.parameters, "types": types, **context}
+    routine = replace(twin.routine, template=f"helium/{template}.c.j2", parameters=parameters)
     stack_bytes = twin.stack_bytes + SAVED_VECTOR_BYTES
     return replace(twin, routine=routine, cycles=round(instructions), code_bytes=code_bytes, stack_bytes=stack_bytes)
 
