@@ -1,5 +1,6 @@
 """Holds every kernel that a target offers for a step to the numpy reference, and to its promise about rows."""
 
+import contextlib
 import itertools
 import tempfile
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import numpy as np
 from qgen.emit.folder import Folder
 from qgen.emit.manifest import make_manifest
 from qgen.emit.sources import render_sources
-from qgen.harness.driver import run_c
+from qgen.harness.driver import Build, measure_c, run_c
 from qgen.harness.stimuli import code_stimuli
 from qgen.ir.graph import Arithmetic
 from qgen.ir.plan import Call, Plan, Stage, aligned
@@ -58,6 +59,20 @@ def check_kernels(cases, target, *builds, goals=GOALS, keep=lambda kernel: True)
                 bench.add(case, kernel, in_pieces=True)
     bench.check(target, builds)
     return {call.kernel.routine.template for call in bench.calls}
+
+
+def estimate_ratios(cases, core):
+    """For each kernel on offer, its estimated cost over what the emulator gives: cycles if it has a model of them."""
+    bench = _Bench()
+    for case in cases:
+        for kernel in offered(case, core):
+            bench.add(case, kernel, in_pieces=False)
+    with bench.written(core) as folder:
+        laps = measure_c(folder, Build(core), "laps", code_stimuli(folder.program)[2]).laps
+    return [
+        (f"{step.op.describe()} by {call.kernel.routine.template}", call.kernel.cycles / (lap.cycles or lap.instructions))
+        for step, call, lap in zip(bench.steps, bench.calls, laps, strict=True)
+    ]
 
 
 def convolution(random, window, inputs, outputs, groups=1, *, arithmetic=None, output_type="int8", **choices):
@@ -156,21 +171,29 @@ class _Bench:
                 Call(len(self.steps) - 1, kernel, tuple(pointers), written, scratch, last and (first, last))
             )
 
-    def check(self, target, builds):
-        program = Program(tuple(self.values), tuple(self.steps), tuple(self.inputs), tuple(self.outputs))
+    @property
+    def program(self):
+        return Program(tuple(self.values), tuple(self.steps), tuple(self.inputs), tuple(self.outputs))
+
+    @contextlib.contextmanager
+    def written(self, target):
         stages = tuple(Stage((call.step,), (call,), {}, call.output) for call in self.calls)
-        plan, options = Plan(program, stages, self.offsets, self.offsets, self.end), Options(target)
+        plan, options = Plan(self.program, stages, self.offsets, self.offsets, self.end), Options(target)
+        with tempfile.TemporaryDirectory() as path:
+            sources = render_sources(plan, "net", "", options)
+            for name, text in sources.files.items():
+                Path(path, name).write_text(text)
+            yield Folder(Path(path), "net", make_manifest(plan, sources, "net", options, {}), plan.program)
+
+    def check(self, target, builds):
+        program = self.program
         samples = code_stimuli(program)
         for number in range(max(map(len, self.extra_samples.values()), default=0)):
             extras = (self.extra_samples.get(port.value, [])[number : number + 1] for port in self.inputs)
             samples.append(tuple(extra[0] if extra else usual for extra, usual in zip(extras, samples[0], strict=True)))
         traces = [program.trace(sample) for sample in samples]
 
-        with tempfile.TemporaryDirectory() as path:
-            sources = render_sources(plan, "net", "", options)
-            for name, text in sources.files.items():
-                Path(path, name).write_text(text)
-            folder = Folder(Path(path), "net", make_manifest(plan, sources, "net", options, {}), program)
+        with self.written(target) as folder:
             for build in builds:
                 for outputs, trace in zip(run_c(folder, build, "raw", samples), traces, strict=True):
                     for port, got in zip(program.outputs, outputs, strict=True):
