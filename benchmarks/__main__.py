@@ -8,6 +8,7 @@ import click
 from benchmarks.charts import draw_charts
 from benchmarks.corpus import CORPUS, ROOT
 from benchmarks.counts import SETUPS, count_all
+from benchmarks.formats import format_tables
 from benchmarks.markdown import fill_in
 from benchmarks.tables import count_tables, timing_tables
 from benchmarks.timings import time_all
@@ -23,7 +24,7 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("parts", nargs=-1, type=click.Choice(["counts", "timings"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["counts", "formats", "timings"]))
 def update(parts: tuple[str, ...]) -> None:
     """Measure again, and rewrite the committed figures and the docs' tables and charts."""
     if "counts" in parts or not parts:
@@ -31,6 +32,8 @@ def update(parts: tuple[str, ...]) -> None:
         _FIGURES.write_text(json.dumps(counts, indent=1) + "\n")
         fill_in(count_tables(counts))
         draw_charts(counts)
+    if "formats" in parts or not parts:
+        fill_in(format_tables())
     if "timings" in parts or not parts:
         fill_in(timing_tables(time_all()))
 

@@ -113,4 +113,4 @@ def _products_in_c(weights: Array, x: Array) -> Array:
     plan = make_plan(Program(values, (step,), (source,), (result,)), Options())
     with tempfile.TemporaryDirectory(prefix="qgen-") as folder:
         write_folder(Path(folder), "fc", to_files(plan, "fc", Options(), {"model": {"sha256": ""}}))
-        return run_samples(read_folder(Path(folder)), [(x,)], "c", raw=True, stream=False)["y"][0]
+        return run_samples(read_folder(Path(folder)), [(x,)], "c", raw=True, stream=False)["y"].ravel()

@@ -73,7 +73,8 @@ def _basis() -> Array:
     for node in _NODES:
         row = [Fraction(1)]
         for other in (other for other in _NODES if other != node):
-            row = [(a - other * b) / (node - other) for a, b in zip([*row, 0], [0, *row], strict=True)]
+            pairs = zip([*row, Fraction(0)], [Fraction(0), *row], strict=True)
+            row = [(a - other * b) / (node - other) for a, b in pairs]
         rows.append(row)
     return np.array(rows, np.float64)
 

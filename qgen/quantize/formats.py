@@ -13,6 +13,7 @@ from qgen.numerics.minifloat import LARGEST
 from qgen.numerics.weights import Weights
 from qgen.ops.floating.cast import Cast
 from qgen.ops.layers import Layer
+from qgen.ops.recurrent import Recurrent
 from qgen.options import ALL_LAYERS, Options
 from qgen.quantize.families import family_roots
 from qgen.record.keys import BadEntryError, Keys
@@ -127,16 +128,21 @@ def _with_weight_formats(graph: Graph, options: Options) -> Graph:
     nodes, left_out = [], []
     for node in graph.nodes:
         if isinstance(node.op, Layer):
-            weights, name = node.op.weights, named.get(node.name, for_all)
-            if name != "auto" and node.op.holds(name):
+            layer, weights, name = node.op, node.op.weights, named.get(node.name, for_all)
+            if name != "auto" and layer.holds(name):
                 node = in_format(node, name)
             elif name != "auto":
                 left_out.append(node.name)
             elif graph.in_float and not node.reads and weights.format == "int8" and not weights.source:
                 node = in_format(node, "float32")
             elif _is_unmarked_int4(weights):
-                node = replace(node, op=replace(node.op, weights=replace(weights, format="int4", bits=4)))
+                node = replace(node, op=replace(layer, weights=replace(weights, format="int4", bits=4)))
         nodes.append(node)
-    text = f"{len(left_out)} transposed convolutions keep their weights' format, as they cannot have {for_all}"
-    notes = [Note(tuple(left_out), text, "summary")] if left_out else []
+    recurrent = [node.name for node in nodes if isinstance(node.op, Recurrent) and for_all not in ("auto", "int8")]
+    own = "float32" if graph.in_float else "int8"
+    exceptions = {
+        f"transposed convolutions keep their weights' format, as they cannot have {for_all}": left_out,
+        f"recurrent layers keep {own} for the weights of their state": recurrent,
+    }
+    notes = [Note(tuple(names), f"{len(names)} {text}", "summary") for text, names in exceptions.items() if names]
     return replace(graph, nodes=tuple(nodes), notes=(*graph.notes, *notes))

@@ -26,7 +26,12 @@ def bind_record(graph: Graph, record: Record, has_data: bool, keep_fp8: bool = F
     """The graph comes to be in float32 if that is asked for, or if nothing gives a range to a weight-only layer."""
     if graph.arithmetic is not Arithmetic.OWN:
         raise QgenError(f"{graph.source} is quantized already and keeps its own scales. Leave out --record.")
-    in_float = in_float or keep_fp8 or (not has_data and any(map(_is_weight_only, record.entries)))
+    if not (in_float or keep_fp8 or has_data) and any(map(_is_weight_only, record.entries)):
+        text = (
+            "activations are float32, as the record has weight-only entries. Sample inputs with --calib make them int8"
+        )
+        graph, in_float = replace(graph, notes=(*graph.notes, Note((), text, "summary"))), True
+    in_float = in_float or keep_fp8
     binder, problems = _Binder(replace(graph, in_float=in_float), record, keep_fp8), []
     for entry in record.entries:
         try:

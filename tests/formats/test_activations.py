@@ -29,6 +29,8 @@ def test_each_operator_gains_the_precision(tmp_path, layers, activations):
         options = {"weights": "int16", "min_sqnr": 40 if recurrent in layers else 62}
     model = check(net, tmp_path, *outputs, activations=activations, fast=True, **options)
     assert {value.format.dtype for value in model.folder.program.values} == {activations}
+    summary = " ".join(note["text"] for note in model.manifest["notes"] if note["topic"] == "summary")
+    assert ("recurrent layers keep int8" in summary) == (recurrent in layers and activations == "int16")
 
 
 @pytest.mark.parametrize(

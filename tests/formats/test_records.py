@@ -96,6 +96,7 @@ def test_weight_only_without_data_is_float(tmp_path, name):
     model = net.generate(tmp_path, entry("fc1", weight_compress_only=True, **fields))
     assert net.sqnr(model, first=rounding(net.first)) > 110
     assert descriptions(model) == [f"float dense 40 -> 6, {name} weights", "float dense 6 -> 3"]
+    assert any("--calib" in note["text"] for note in model.manifest["notes"] if note["topic"] == "summary")
 
 
 @pytest.mark.parametrize("name", ["mxfp4", "fp8", "hif8"])

@@ -21,7 +21,7 @@ _PRODUCTS_AT_ONCE = 1 << 20
 
 def _root(value: Array, _: Array) -> Array:
     """The twin of qgen_float_root: a guess from the bits, and three of Newton's steps."""
-    root = ((value.view(np.uint32) >> np.uint32(1)) + np.uint32(0x1FBD1DF5)).view(np.float32)
+    root: Array = ((value.view(np.uint32) >> np.uint32(1)) + np.uint32(0x1FBD1DF5)).view(np.float32)
     for _turn in range(3):
         root = (root + value / root) * np.float32(0.5)
     return root
