@@ -10,7 +10,7 @@ _Json = dict[str, Any]
 
 def show_summary(manifest: _Json) -> None:
     sizes, options = manifest["sizes"], manifest["options"]
-    line(f"{manifest['name']}: {options['target']}, optimized for {options['optimize']}", "bold")
+    line(f"{manifest['name']}: {options['target']}, --optimize {options['optimize']}", "bold")
     code = f"{sizes['weight_bytes']:,} of constants, and code estimated at {sizes['code_bytes_estimate']:,}"
     ram = "{arena_bytes:,} bytes of arena (lower bound {arena_lower_bound:,}), and at most {stack_bytes:,} of stack"
     flash = f"about {sizes['flash_bytes_estimate']:,} bytes: {code}"

@@ -100,7 +100,7 @@ def test_cmake(project, sh, generator):
     configure("balanced")
     expect_regenerations(project, sh, build, project.folder / "build/app")
     configure("ram")
-    assert build().count("net: cortex-m4, optimized for ram") == 1
+    assert build().count("net: cortex-m4, --optimize ram") == 1
 
 
 @needs_tool("make")
