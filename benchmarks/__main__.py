@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from benchmarks.accuracy import accuracy_tables
 from benchmarks.charts import draw_charts
 from benchmarks.corpus import CORPUS, ROOT
 from benchmarks.counts import SETUPS, count_all
@@ -24,7 +25,7 @@ def main() -> None:
 
 
 @main.command()
-@click.argument("parts", nargs=-1, type=click.Choice(["counts", "formats", "timings"]))
+@click.argument("parts", nargs=-1, type=click.Choice(["counts", "accuracy", "formats", "timings"]))
 def update(parts: tuple[str, ...]) -> None:
     """Measure again, and rewrite the committed figures and the docs' tables and charts."""
     if "counts" in parts or not parts:
@@ -34,6 +35,8 @@ def update(parts: tuple[str, ...]) -> None:
         draw_charts(counts)
     if "formats" in parts or not parts:
         fill_in(format_tables())
+    if "accuracy" in parts or not parts:
+        fill_in(accuracy_tables())
     if "timings" in parts or not parts:
         fill_in(timing_tables(time_all()))
 

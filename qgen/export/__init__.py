@@ -5,6 +5,7 @@ import onnx
 
 from qgen.discovery import import_modules
 from qgen.errors import QgenError
+from qgen.export.recurrent import clamps_its_cell
 from qgen.export.writer import EXPORTERS, Writer
 from qgen.ir.program import Port, Program
 from qgen.ir.view import positions
@@ -17,11 +18,11 @@ _IR_VERSION = 10
 def to_onnx(program: Program, name: str, source: str) -> bytes:
     """Inputs and outputs are real values, and labels int64. A state is one more input and one more output."""
     import_modules(__name__)
-    if others := [step for step in program.steps if type(step.op) not in EXPORTERS]:
+    if others := [step for step in program.steps if type(step.op) not in EXPORTERS or clamps_its_cell(step.op)]:
         lines = "".join(f"\n  {step.op.describe()} (from {', '.join(map(repr, step.origins[:4]))})" for step in others)
         raise QgenError(
             f"{source}: {len(others)} of its steps have no QDQ form:{lines}\n"
-            "Evaluate it with `qgen run`, or export a folder whose activations are integers."
+            "Evaluate it with `qgen run`. Float32 steps go away if it is compiled with integer activations."
         )
     values = [program.value[state.value] for state in program.states]
     before, after = (

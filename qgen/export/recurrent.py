@@ -5,9 +5,15 @@ from typing import Any
 import numpy as np
 
 from qgen.export.writer import Writer, exports
+from qgen.ir.program import IntegerOp
 from qgen.ir.view import positions
 from qgen.numerics.gates import GATE_BITS
 from qgen.ops.recurrence import CELL_BITS, GATE_LIMIT, PEEPHOLE_BITS, Recurrence
+
+
+def clamps_its_cell(op: IntegerOp) -> bool:
+    """ONNX's LSTM cannot."""
+    return isinstance(op, Recurrence) and op.cell_limits != Recurrence.cell_limits
 
 
 @exports(Recurrence)

@@ -11,6 +11,7 @@ from qgen.ops.tflite.add import RescaledSum
 from qgen.ops.tflite.pairs import PairStep
 from qgen.ops.tflite.ramps import RescaledRamp
 from qgen.ops.tflite.softmax import LogShareOfPowers, ShareOfPowers
+from qgen.ops.tflite.unit_length import UnitLength
 
 
 @exports(RescaledSum)
@@ -43,6 +44,12 @@ def _softmax(writer: Writer, op: ShareOfPowers) -> None:
 def _log_softmax(writer: Writer, op: LogShareOfPowers) -> None:
     index = positions((op.rows, op.length))
     writer.write(writer.node("LogSoftmax", writer.read(0, index)), index)
+
+
+@exports(UnitLength)
+def _unit_length(writer: Writer, op: UnitLength) -> None:
+    index = positions((op.rows, op.length))
+    writer.write(writer.node("LpNormalization", writer.read(0, index)), index)
 
 
 def _pair(writer: Writer, op: PairStep) -> tuple[list[str], list[float], Array]:

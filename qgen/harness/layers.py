@@ -16,6 +16,7 @@ from qgen.ir.meaning import Meaning
 from qgen.ir.program import Program
 from qgen.ir.types import UNBOUNDED, Array, Format, Interval
 from qgen.ops.functions import Function
+from qgen.ops.pools import MaxPool
 from qgen.ops.recurrent import Lstm
 from qgen.options import Options
 from qgen.rewrite import rewrite
@@ -43,12 +44,13 @@ class _Tally:
         self._sums = np.zeros(6)
 
     def add(self, exact: Array, own: Array, got: Array) -> None:
-        exact, own, got = (np.clip(values, *self._telling).astype(np.float64) for values in (exact, own, got))
+        gains = 1 if self.meaning.gains is None else self.meaning.gains
+        ends = [end / gains for end in self._telling]
+        exact, own, got = (values.astype(np.float64).clip(*ends) for values in (exact, own, got))
         outside = 0
         if not self.format.is_float:
             (low, high), half = self.format.range, self.format.scale / 2
-            scaled = own if self.meaning.gains is None else own * self.meaning.gains
-            outside = int(np.count_nonzero(((scaled < low - half) | (scaled > high + half)) & (own != got)))
+            outside = int(np.count_nonzero((own * gains < low - half) | (own * gains > high + half)))
         with np.errstate(all="ignore"):
             powers = (np.nan_to_num(values, posinf=0, neginf=0) for values in (exact, exact - got, own, own - got))
             self._sums += (*(np.square(values).sum() for values in powers), outside, own.size)
@@ -109,11 +111,15 @@ def _tallies(graph: Graph, program: Program) -> Iterator[_Tally]:
 
 
 def _telling(graph: Graph, name: str, format: Format) -> Interval:
-    """A function such as HardSwish is flat on one side. What is clipped there is no error."""
+    """A function such as HardSwish is flat on one side, and a max pool passes over low values. What is clipped there
+    is no error of this tensor."""
     readers = [node for node, _ in graph.readers[name]]
-    if len(readers) == 1 and readers[0].op.keeps_format and name not in graph.results:
-        return _telling(graph, readers[0].output, format)
-    if format.is_float or name in graph.results or len(readers) != 1 or not isinstance(readers[0].op, Function):
+    if format.is_float or name in graph.results or len(readers) != 1:
+        return UNBOUNDED
+    if readers[0].op.keeps_format:
+        after = _telling(graph, readers[0].output, format)
+        return after._replace(low=format.range.low) if isinstance(readers[0].op, MaxPool) else after
+    if not isinstance(readers[0].op, Function):
         return UNBOUNDED
     (low, high), reach = format.range, format.range.magnitude * _FAR
     inside, below, above = (
