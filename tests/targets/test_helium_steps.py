@@ -1,19 +1,25 @@
 """The Helium kernels of the steps without weights, against the reference."""
 
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import qgen
 from qgen.ir.graph import Arithmetic
 from qgen.ir.view import positions
 from qgen.ir.walk import Walk
 from qgen.ops.binary import Product
+from qgen.ops.layers import Convolve
+from qgen.ops.layout import Copy
 from qgen.ops.matmul import DotProducts
 from tests.builds import CLANG, SANITIZED, on_core
-from tests.kernels import Case, check_kernels
+from tests.kernels import Case, cases_of, check_kernels
 from tests.targets.test_helium_layers import CORE, is_helium
 from tests.targets.test_scalar_steps import pools, rescale_for, value
+from tests.tflite_models import TfliteNet
 from tests.tools import needs_tool, on_cores
 
 ARITHMETICS = list(Arithmetic)
@@ -64,10 +70,38 @@ def long_matmuls(random):
         yield Case(DotProducts(walk, depth, (1, b_stride), (0, b.format.zero_point), rescale), (a, b), output)
 
 
+def steps_of(model, **options):
+    """The steps of a model file, without its layers and copies."""
+    with tempfile.TemporaryDirectory() as folder:
+        program = qgen.generate(model(Path(folder)), Path(folder, "out"), **options).folder.program
+    return [case for case in cases_of(program) if not isinstance(case.op, Convolve | Copy)]
+
+
+def tflite_sums(random):
+    """Of 16 bits, and squared differences, with another input, a constant or one number."""
+    for dtype, kinds in (("int16", ("ADD", "SUB")), ("int8", ("SQUARED_DIFFERENCE",))):
+        net = TfliteNet(int(random.integers(100)), dtype)
+        x = net.input((3, 7))
+        others = [net.input((3, 7)), net.input((3, 1)), net.values((7,)), net.values((1,))]
+        outputs = [net.op(kind, [x, other], net.tensor(x.shape, spread=3)) for kind in kinds for other in others]
+        yield from steps_of(lambda folder: net.save(folder, *outputs))  # noqa: B023
+
+
+def tflite_softmaxes(random):
+    net, outputs = TfliteNet(int(random.integers(100))), []
+    for length, scale, dtype in ((8, 0.02, "int8"), (19, 0.3, "int16"), (83, 0.1, "int8"), (600, 0.004, "int8")):
+        half = 128 if dtype == "int8" else 32768
+        output = net.tensor((2, length), dtype, scale=0.5 / half, zero=-half)
+        outputs.append(net.op("SOFTMAX", [net.input((2, length), scale=scale)], output, beta=1.0))
+    return steps_of(lambda folder: net.save(folder, *outputs))
+
+
 FAMILIES = {
     wide_pools: {"pool_max", "pool_sum"},
     products: {"multiply"},
     matmuls: {"matmul"},
+    tflite_sums: {"tflite/add"},
+    tflite_softmaxes: {"tflite/softmax"},
     long_matmuls: {"matmul_long"},
 }
 
