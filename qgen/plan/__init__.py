@@ -14,7 +14,7 @@ from qgen.plan.place import least_arena, place
 from qgen.plan.replay import replay
 from qgen.plan.streaming import input_stream
 from qgen.plan.views import find_views
-from qgen.targets.portable.accumulate import accumulating_kernel
+from qgen.targets.accumulators import accumulator_for
 
 # The share of the arena that a plan must save to be worth 1% more cycles.
 _RAM_FOR_A_PERCENT = {"speed": 1.0, "balanced": 0.05, "size": 0.05, "ram": 0.0}
@@ -28,7 +28,7 @@ def make_plan(program: Program, options: Options, arena_budget: int = 0) -> Plan
     fuse_all = goal == "ram" or arena_budget > 0
     stream = input_stream(program) if options.stream_input else None
     tasks = [task_for(program, step, target, goal) for step in program.steps] if fuse_all or stream else []
-    accumulators = {number: kernel for number, task in enumerate(tasks) if (kernel := accumulating_kernel(task))}
+    accumulators = {number: kernel for number, task in enumerate(tasks) if (kernel := accumulator_for(task))}
 
     # A view saves a copy, but it keeps a whole buffer alive for the sake of a part.
     homes, needless = find_views(program)

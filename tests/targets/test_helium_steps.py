@@ -17,6 +17,7 @@ from qgen.ops.layout import Copy
 from qgen.ops.matmul import DotProducts
 from tests.builds import CLANG, SANITIZED, on_core
 from tests.kernels import Case, cases_of, check_kernels
+from tests.models import Net, assert_bit_exact
 from tests.targets.test_helium_layers import CORE, is_helium
 from tests.targets.test_scalar_steps import pools, rescale_for, value
 from tests.tflite_models import TfliteNet
@@ -133,3 +134,17 @@ def test_they_build_with_any_flags(core, compiler):
 
 def test_their_twins():
     assert check_kernels(a_few_of_each(), CORE, SANITIZED, goals=["balanced"], keep=is_helium)
+
+
+@on_cores(CORE)
+@pytest.mark.parametrize("activations", ["int8", "int16"])
+@pytest.mark.parametrize("ending", ["dense", "average"])
+def test_the_end_of_a_chain_that_is_fused_by_rows(tmp_path, core, activations, ending):
+    net = Net()
+    wide = net.Relu(net.Conv(net.input(1, 1, 24, 7), net.normal(13, 1, 3, 3)))
+    last = net.GlobalAveragePool(wide) if ending == "average" else net.Gemm(net.Flatten(wide), net.normal(1430, 3))
+    options = {"calib": net.samples(4), "fast": True, "activations": activations, "target": core, "optimize": "ram"}
+    model = qgen.generate(net.save(tmp_path, last), tmp_path / "out", name="net", **options)
+
+    assert f"accumulate_{ending}" in (tmp_path / "out" / "net.c").read_text()
+    assert_bit_exact(model, on_core(core))
