@@ -15,6 +15,7 @@ DEGREE = 5
 _RELATIVE_ERROR = 2.0**-19
 _ERROR_FLOOR = 2.0**-26  # of the function's size between -1 and 1
 _LARGEST_RESULT = 2.0**120  # leaves the coefficients room
+_LEAST_INPUT = 2.0**-100  # stands for all between it and zero, where a piece's scale would overflow
 _PROBE_GAP = 1 << 15  # floats between the places that every piece is tried at, so that no narrow feature is missed
 _NODES = (Fraction(0), Fraction(3, 32), Fraction(11, 32), Fraction(21, 32), Fraction(29, 32), Fraction(1))
 _TRIALS = np.linspace(0, 1, 33)
@@ -47,6 +48,7 @@ def fit_curve(function: Callable[[Array], Array]) -> Curve:
     """Where the function gives NaN, the curve gives zero."""
 
     def real(x: Array) -> Array:
+        x = np.where(np.abs(x) < _LEAST_INPUT, np.sign(x) * _LEAST_INPUT, x)
         return np.nan_to_num(np.asarray(function(x), np.float64)).clip(-_LARGEST_RESULT, _LARGEST_RESULT)
 
     with np.errstate(all="ignore"):
@@ -94,6 +96,8 @@ class _Side:
 
     def pieces(self, first: int, most: int) -> list[Array]:
         """Each as long as it can be, so a jump or a corner ends one exactly."""
+        if self._turns() > most * DEGREE:
+            raise TooIrregularError
         pieces: list[Array] = []
         while first <= self._END:
             if len(pieces) >= most:
@@ -110,6 +114,12 @@ class _Side:
             pieces.append(piece)
             first = last + 1
         return pieces
+
+    def _turns(self) -> int:
+        """How often the function clearly changes direction."""
+        rises = np.diff(self._probed)
+        is_clear = np.abs(rises) > 4 * (np.abs(self._probed[1:]) * _RELATIVE_ERROR + self._floor)
+        return int(np.count_nonzero(np.diff(np.sign(rises[is_clear]))))
 
     def _fit(self, first: int, last: int) -> Array | None:
         """A straight line if that does, since it is exact however long it is."""

@@ -97,7 +97,7 @@ class AveragePool(Op):
             _check_no_empty_window(self.sliding)
         return shape
 
-    def _divisors(self) -> tuple[Array, Array]:
+    def divisors(self) -> tuple[Array, Array]:
         """By output row and by output column; a pixel's divisor is their product."""
         sweeps = self.sliding.sweeps
         if self.counted_padding is None:
@@ -108,13 +108,13 @@ class AveragePool(Op):
         return rows.sum(axis=1), columns.sum(axis=1)
 
     def evaluate(self, *inputs: Array) -> Array:
-        window, divisors = self.sliding.window, np.outer(*self._divisors()).reshape(-1, 1)
+        window, divisors = self.sliding.window, np.outer(*self.divisors()).reshape(-1, 1)
         return self.sliding.evaluate(inputs[0], lambda image: window.patches(image, 0).sum(axis=1) / divisors)
 
     def lower(self, site: Site) -> View:
         source = site.input()
         channels = source.shape[self.sliding.channel_axis]
-        op, output = pool_sum(site, source, self.sliding.window, channels, *self._divisors())
+        op, output = pool_sum(site, source, self.sliding.window, channels, *self.divisors())
         shape = (op.window.output_pixels, channels)
         return self.sliding.lower(site, source, lambda image: site.emit(op, [image], shape, output, clamped=True))
 

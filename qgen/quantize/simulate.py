@@ -41,7 +41,8 @@ class Run:
         for position, name in enumerate(node.inputs if self._rounds else ()):
             own = None if name in self._graph.outputs else self._graph.tensors[name].scale
             for scale in filter(None, (own, node.reads.get(position))):
-                given[position] = rounded(given[position], scale.format)
+                values = rounded(given[position], scale.format)
+                given[position] = values.clip(*scale.format.real(*scale.codes)) if scale.codes else values
         return given
 
     def advance(self, node: Node, unclamped: Array | None = None) -> Array:

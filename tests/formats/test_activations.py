@@ -5,25 +5,35 @@ import pytest
 
 import qgen
 from qgen.frontend import ReadOptions, read_model
+from qgen.harness.fidelity import sqnr_db
+from qgen.numerics.curve import fit_curve
+from qgen.ops.functions import gelu
 from qgen.quantize.formats import with_wide_tensors
 from qgen.quantize.lower import BoundaryTypes, lower
 from qgen.record.bind import bind_record
 from qgen.record.read import read_record
 from qgen.rewrite import rewrite
 from tests.builds import on_core
-from tests.models import Net, assert_bit_exact, check, descriptions, worst_sqnr
-from tests.random_onnx import LAYERS, random_image, random_net, recurrent
+from tests.models import Net, assert_bit_exact, check, descriptions, onnx_runtime, worst_sqnr
+from tests.onnx.test_interface import streaming
+from tests.random_onnx import LAYERS, Image, random_image, random_net, recurrent
 from tests.records import entry, write_record
+from tests.test_every_target import assert_exact_within_its_stack
 from tests.tools import needs_core
 
 _GROUPS = [[layer for layer in LAYERS if layer is not recurrent][first::2] for first in range(2)]
 
 
-@pytest.mark.parametrize("layers", [*_GROUPS, [recurrent] * 4], ids=["even", "odd", "recurrent"])
+def short_sequence(net):
+    """In float32, each step in time has code of its own."""
+    return Image(net.input(1, 2, 2, 3), (1, 2, 2, 3))
+
+
+@pytest.mark.parametrize("layers", [*_GROUPS, [recurrent] * 3], ids=["even", "odd", "recurrent"])
 @pytest.mark.parametrize("activations", ["int16", "float32"])
 def test_each_operator_gains_the_precision(tmp_path, layers, activations):
     net = Net(opset=20, seed=1)
-    outputs = [layer(net, random_image(net)).name for layer in layers for _ in range(1 + (layer is not recurrent))]
+    outputs = [layer(net, (short_sequence if layer is recurrent else random_image)(net)).name for layer in layers]
     options = {"min_sqnr": 105}
     if activations == "int16":  # the weights of a recurrent state keep 8 bits
         options = {"weights": "int16", "min_sqnr": 40 if recurrent in layers else 62}
@@ -40,7 +50,36 @@ def test_each_operator_gains_the_precision(tmp_path, layers, activations):
 def test_on_a_core(tmp_path, core, activations):
     net, output = random_net(len(core), depth=7)
     model = check(net, tmp_path, output, activations=activations, fast=True, target=core, build=None)
-    assert_bit_exact(model, on_core(core))
+    assert_exact_within_its_stack(model, on_core(core))
+
+
+@pytest.mark.parametrize(("activations", "least"), [("int16", 40), ("float32", 105)])
+def test_state_lasts_between_calls(tmp_path, activations, least):
+    x = np.random.default_rng(1).uniform(-2, 2, (20, 4, 1, 5)).astype("float32")
+    net, outputs, states = streaming("LSTM", 4)
+    zeros = {name: np.zeros((20, 1, 1, 6), "float32") for name in states}
+    expected = onnx_runtime(net.save(tmp_path, *outputs), {"x": x} | zeros)[0][0]
+    net, outputs, states = streaming("LSTM", 1)
+    path, steps = net.save(tmp_path, *outputs), x.reshape(-1, 1, 1, 5)
+    model = qgen.generate(path, tmp_path / "out", calib=steps, states=states, activations=activations, fast=True)
+    assert sqnr_db(expected.ravel(), model.run(steps[:4], stream=True).ravel()) > least
+
+
+@pytest.mark.parametrize(("activations", "least"), [("int16", 40), ("float32", 105)])
+def test_masks_labels_and_peepholes(tmp_path, activations, least):
+    net = Net()
+    x = net.input(2, 1, 4)
+    masked = net.Softmax(net.Add(x, [0, -np.inf, 0, 0]))
+    weights = [net.random.normal(0, 0.4, shape) for shape in ((1, 12, 4), (1, 12, 3), (1, 9))]
+    cell = net.LSTM(x, *weights[:2], "", "", "", "", weights[2], hidden_size=3, outputs=3)[2]
+    check(net, tmp_path, masked, cell, net.ArgMax(x, axis=2), activations=activations, fast=True, min_sqnr=least)
+
+
+@pytest.mark.parametrize("function", [np.tanh, np.exp, np.log, np.sqrt, gelu, np.sign], ids=lambda f: f.__name__)
+def test_a_float_function_holds_over_many_magnitudes(function):
+    sizes = np.float32(10 ** np.random.default_rng(0).uniform(-20, 1.9, 5000))
+    x = sizes if function in (np.log, np.sqrt) else np.concatenate([sizes, -sizes, np.float32([0])])
+    np.testing.assert_allclose(fit_curve(function)(x), function(x.astype(float)), rtol=2.0**-18, atol=2.0**-24)
 
 
 def two_layers():

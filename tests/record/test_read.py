@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from qgen.errors import QgenError
+from qgen.limits import MAX_RECORD_BYTES
 from qgen.record.entry import Entry
 from qgen.record.read import read_record
 from tests.shared import SHARED, needs_shared
@@ -131,3 +132,10 @@ def test_published_records(caplog):
         else:
             assert len(read_record(path).entries) == path.read_text().count("key:")
     assert not caplog.records
+
+
+def test_a_file_just_past_the_limit_is_refused(tmp_path):
+    with (tmp_path / "large.txt").open("wb") as file:
+        file.truncate(MAX_RECORD_BYTES + 1)
+    with pytest.raises(QgenError, match="limit of 16 MiB"):
+        read_record(tmp_path / "large.txt")

@@ -154,7 +154,7 @@ def _average_pool(op: AveragePool, site: Site) -> View:
     sums, axis = _pool(site, op.sliding, largest=False), op.sliding.channel_axis
     shape = list(sums.shape[1:])
     shape[axis - 1] = 1
-    return _finish(site, sums, ("divide", np.outer(*op._divisors()).reshape(shape)))
+    return _finish(site, sums, ("divide", np.outer(*op.divisors()).reshape(shape)))
 
 
 @lower_float.register

@@ -17,7 +17,7 @@ class MicroAveragePool(AveragePool):
     """Averages the codes as they are, with ties away from code 0."""
 
     def lower(self, site: Site) -> View:
-        source, (rows, columns) = site.input(), self._divisors()
+        source, (rows, columns) = site.input(), self.divisors()
         channels = source.shape[self.sliding.channel_axis]
         op, output = pool_sum(site, source, self.sliding.window, channels, rows, columns)
         divisors = np.outer(np.unique(rows), np.unique(columns)).ravel()
