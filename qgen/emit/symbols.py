@@ -87,7 +87,10 @@ class Symbols:
 
     def _routine(self, routine: Routine, context: Mapping[str, object], step: int) -> str:
         calls = {key: self._routine(called, {}, step) for key, called in routine.calls.items()}
-        text = render(f"kernels/{routine.template}", **context, **routine.parameters, name=_UNNAMED, calls=calls)
+        for key, inner in routine.inner.items():
+            calls[key] = self.function(inner.kernel, list(inner.inputs), inner.output, step)
+        context = {"inner": routine.inner, **context, **routine.parameters}
+        text = render(f"kernels/{routine.template}", **context, name=_UNNAMED, calls=calls)
         if text not in self._functions:
             self._uses[routine.name] += 1
             self._functions[text] = FunctionSymbol(f"{routine.name}_{self._uses[routine.name]}", text)

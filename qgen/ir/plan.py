@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from qgen.ir.program import Program
+from qgen.ir.program import Program, Value
 from qgen.ir.types import Array
 from qgen.ir.window import Sweep
 
@@ -18,13 +18,15 @@ _TURN_CYCLES = 150  # to enter and leave a kernel once more
 class Routine:
     """A static C function. Routines that render to the same text appear once.
 
-    The template sees `parameters`, its own `name`, and in `calls` the C name of each routine that it calls.
+    The template sees `parameters`, its own `name`, and in `calls` the C name of each routine and each inner kernel
+    that it calls.
     """
 
     name: str
     template: str  # under templates/kernels
     parameters: Mapping[str, object] = field(default_factory=dict)
     calls: Mapping[str, "Routine"] = field(default_factory=dict)
+    inner: Mapping[str, "Inner"] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +99,15 @@ class Kernel:
     @property
     def table_bytes(self) -> int:
         return sum(aligned(table.values.nbytes) for table in self.tables)
+
+
+@dataclass(frozen=True, eq=False)
+class Inner:
+    """A whole kernel that another calls, on buffers in its scratch. The outer one has its costs and its tables."""
+
+    kernel: Kernel
+    inputs: tuple[Value, ...]
+    output: Value
 
 
 @dataclass(frozen=True, eq=False)

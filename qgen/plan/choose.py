@@ -117,4 +117,5 @@ def _code_identity(routine: Routine) -> str:
     parameters = (
         value.describe() if isinstance(value, IntegerOp) else repr(value) for value in routine.parameters.values()
     )
-    return "\n".join((routine.template, *parameters, *map(_code_identity, routine.calls.values())))
+    called = (*routine.calls.values(), *(inner.kernel.routine for inner in routine.inner.values()))
+    return "\n".join((routine.template, *parameters, *map(_code_identity, called)))

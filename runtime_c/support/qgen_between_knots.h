@@ -1,5 +1,5 @@
 /* sigmoid(|x| / 24 / 2^bits) * 2^(16 + bits), from 256 knots */
-static inline int32_t qgen_between_knots(const QGEN_ROM uint16_t *knots, int32_t x, int32_t bits, int32_t saturated)
+QGEN_INLINE int32_t qgen_between_knots(const QGEN_ROM uint16_t *knots, int32_t x, int32_t bits, int32_t saturated)
 {
     const int32_t size = x < 0 ? -x : x;
     const int32_t knot = size >> bits;

@@ -1,11 +1,24 @@
-/* The square root, rounded down */
+/* The square root of a positive value, rounded down. Its top half comes from Newton's method, and the rest from one
+ * step of long division, which may be a little too large. */
 static inline uint32_t qgen_square_root(uint64_t value)
 {
-    uint32_t root = 0u;
-    for (uint32_t bit = UINT32_C(1) << 31u; bit != 0u; bit >>= 1u) {
-        if ((uint64_t)(root | bit) * (root | bit) <= value) {
-            root |= bit;
-        }
+    uint64_t scaled = value;
+    uint32_t doublings = 0u;
+    while ((scaled >> 62u) == 0u) {
+        scaled <<= 2u;
+        doublings++;
     }
-    return root;
+    const uint32_t top = (uint32_t)(scaled >> 32u);
+    uint32_t half = UINT32_C(65536);
+    uint32_t next = (half + (top >> 16u)) >> 1u;
+    while (next < half) {
+        half = next;
+        next = (half + (top / half)) >> 1u;
+    }
+    const uint32_t rest = (((top - (half * half)) << 15u) | ((uint32_t)scaled >> 17u)) / half;
+    uint32_t root = (half << 16u) + ((rest < 65535u) ? rest : 65535u);
+    while (((uint64_t)root * root) > scaled) {
+        root--;
+    }
+    return root >> doublings;
 }

@@ -7,6 +7,7 @@ from qgen.ir.walk import Walk
 from qgen.ops.layout import Copy
 from qgen.targets.offers import Task, offers
 from qgen.targets.parts import walk_tables
+from qgen.targets.portable.unrolling import rolled_and_unrolled
 
 _SHORTEST_MEMCPY = 16
 
@@ -15,13 +16,16 @@ _SHORTEST_MEMCPY = 16
 def copy(task: Task[Copy]) -> Iterator[Kernel]:
     op = task.op
     pieces = [_split_off_run(walk) for walk in op.walks]
-    yield Kernel(
+    kernel = Kernel(
         Routine("copy", "portable/copy.c.j2", {"op": op, "pieces": pieces}),
         cycles=sum(walk.count * (6 if run == 1 else 20 + run) for walk, run in pieces),
         code_bytes=64 * len(pieces),
         stack_bytes=80,
         tables=tuple(table for k, (walk, _) in enumerate(pieces) for table in walk_tables(walk, f"places{k}")),
     )
+    loops = [walk for walk, run in pieces if run == 1 and walk.loops]
+    run = max((walk.loops[-1].count for walk in loops), default=1)
+    yield from rolled_and_unrolled(kernel, sum(walk.count for walk in loops), run, 8 * len(loops), is_ranged=False)
 
 
 def _split_off_run(walk: Walk) -> tuple[Walk, int]:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from qgen.ir.plan import Kernel, Routine, Table
+from qgen.numerics.rounding import INT32_MAX
 from qgen.ops.labels import FindBest
 from qgen.ops.normalize import Standardize
 from qgen.ops.softmax import SubtractLogSum
 from qgen.targets.offers import Task, offers
 from qgen.targets.parts import matching_rows, narrowest, rescale_arguments, sum_type
 from qgen.targets.portable.binary import reaches
+from qgen.targets.portable.unrolling import rolled_and_unrolled
 
 
 @offers(FindBest)
@@ -25,12 +27,16 @@ def find_best(task: Task[FindBest]) -> Iterator[Kernel]:
 
 @offers(Standardize)
 def standardize(task: Task[Standardize]) -> Iterator[Kernel]:
-    op = task.op
-    wide = sum_type(op.length * (reaches(task, op.zero_point)[0] ** 2 + 1) * 2)
-    constants = {"gains": op.gains, "offsets": op.offsets}
-    yield Kernel(
-        Routine("normalize", "portable/standardize.c.j2", {"op": op, "sum_type": wide}),
-        cycles=task.output.count * 50 + op.outer * op.inner * 700,
+    op, reach = task.op, reaches(task, task.op.zero_point)[0]
+    # Whether a score is two short products, and a code is in the top word of a third. The offsets then round it.
+    is_short = 2 * op.length * reach <= INT32_MAX and 32 < op.shift < 63 and op.offset_shift < op.shift
+    offsets = op.offsets + (1 << op.shift - op.offset_shift - 1) if is_short else op.offsets
+    constants = {"gains": op.gains, "offsets": offsets}
+    parameters = {"op": op, "sum_type": sum_type(op.length * (reach**2 + 1) * 2), "is_short": is_short}
+    parameters["only_offset"] = int(offsets[0]) if offsets.size == 1 else None
+    kernel = Kernel(
+        Routine("normalize", "portable/standardize.c.j2", parameters),
+        cycles=task.output.count * (26 if is_short else 50) + op.outer * op.inner * 300,
         code_bytes=520,
         stack_bytes=224,
         tables=tuple(
@@ -38,6 +44,7 @@ def standardize(task: Task[Standardize]) -> Iterator[Kernel]:
         ),
         rows=matching_rows(op.outer, op.length * op.inner, op.length * op.inner),
     )
+    yield from rolled_and_unrolled(kernel, 2 * task.output.count, op.length, 64 if is_short else 140, is_ranged=False)
 
 
 @offers(SubtractLogSum)

@@ -9,6 +9,7 @@ from qgen.ops.assemble import Fill
 from qgen.ops.functions import Lookup
 from qgen.targets.offers import Task, offers
 from qgen.targets.parts import matching_rows, sum_type
+from qgen.targets.portable.unrolling import rolled_and_unrolled
 
 
 @offers(Lookup)
@@ -16,7 +17,7 @@ def lookup(task: Task[Lookup]) -> Iterator[Kernel]:
     op, given = task.op, task.inputs[0].format
     bound = (3 * int(np.abs(op.table.astype(np.int64)).max()) + (1 << op.fraction_bits)) << op.shift
     parameters = {"op": op, "sum_type": sum_type(bound), "is_trimmed": (op.first, op.last) != (given.low, given.high)}
-    yield Kernel(
+    kernel = Kernel(
         Routine("lookup", "portable/lookup.c.j2", parameters),
         cycles=op.count * (22 if op.shift else 8),
         code_bytes=96 if op.shift else 40,
@@ -24,6 +25,7 @@ def lookup(task: Task[Lookup]) -> Iterator[Kernel]:
         tables=(Table("table", op.table, f"[(code - {op.first}) / {1 << op.shift}]"),),
         rows=matching_rows(op.count, 1, 1, 0),
     )
+    yield from rolled_and_unrolled(kernel, op.count, op.count, 50 if op.shift else 12, is_ranged=True)
 
 
 @offers(Fill)

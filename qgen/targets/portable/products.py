@@ -15,6 +15,7 @@ from qgen.targets.parts import walk_rows, walk_tables
 from qgen.targets.portable.binary import reaches
 from qgen.targets.portable.core import PLAIN_C
 from qgen.targets.portable.finish import fit_finish
+from qgen.targets.portable.unrolling import along_walk
 
 _WIDEST_TILE = 4
 
@@ -24,7 +25,7 @@ def short_product(task: Task[Product]) -> Iterator[Kernel]:
     op, bound = task.op, math.prod(reaches(task, *task.op.zero_points))
     if bound <= INT32_MAX:
         finish = fit_finish(PLAIN_C, op.rescale, np.array([bound]), task.output.format)
-        yield Kernel(
+        kernel = Kernel(
             Routine("multiply", "portable/multiply_short.c.j2", {"op": op, "finish": finish}),
             cycles=round(op.walk.count * (9 + finish.cycles)),
             code_bytes=70 + finish.code_bytes,
@@ -33,6 +34,7 @@ def short_product(task: Task[Product]) -> Iterator[Kernel]:
             scalars=finish.scalars,
             rows=walk_rows(op.walk, task.inputs),
         )
+        yield from along_walk(kernel, op.walk, finish.code_bytes)
 
 
 @offers(DotProducts)

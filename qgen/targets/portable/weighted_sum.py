@@ -10,6 +10,7 @@ from qgen.numerics.rounding import INT32_MAX
 from qgen.ops.elementwise import WeightedSum
 from qgen.targets.offers import Task, offers
 from qgen.targets.parts import magnitude, narrowest, walk_rows, walk_tables
+from qgen.targets.portable.unrolling import along_walk
 
 
 @offers(WeightedSum)
@@ -34,15 +35,17 @@ def weighted_sum(task: Task[WeightedSum]) -> Iterator[Kernel]:
         "numbers": single if low_bits is None else {},
     }
     each = 6 + len(task.inputs) * (2 + 2 * len(words)) + 3 * (op.rounding == "half_even")
-    yield Kernel(
+    each *= 3 if low_bits is None else 1
+    kernel = Kernel(
         Routine("weighted_sum", "portable/weighted_sum.c.j2", context),
-        cycles=op.walk.count * each * (3 if low_bits is None else 1),
+        cycles=op.walk.count * each,
         code_bytes=120,
         stack_bytes=96 + 16 * len(task.inputs),
         tables=(*tables, *walk_tables(op.walk, "places")),
         scalars={} if low_bits is None else single,
         rows=walk_rows(op.walk, task.inputs),
     )
+    yield from along_walk(kernel, op.walk, 2 * each)
 
 
 def _in_words(task: Task[WeightedSum]) -> tuple[dict[str, list[Array]], int] | None:

@@ -1,12 +1,14 @@
 """The LSTM's recurrence, and the int16 sigmoid and tanh that share its table."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from qgen.ir.plan import Kernel, Routine, Table
-from qgen.ops.tflite.lstm import GATES, Recurrence
+from qgen.ir.plan import Kernel, Routine, Table, aligned
+from qgen.ops.tflite.lstm import GATE_FORMAT, GATES, Recurrence
 from qgen.ops.tflite.sigmoid import KNOTS, Sigmoid16
+from qgen.targets.inner import inner_layers, inner_tables
 from qgen.targets.offers import Task, offers
-from qgen.targets.parts import matching_rows, narrowest, sum_type
+from qgen.targets.parts import matching_rows
 
 _KNOTS = Table("knots", KNOTS, "[i]: sigmoid(i / 24) times 2^16")
 
@@ -20,16 +22,25 @@ def sigmoid(task: Task[Sigmoid16]) -> Iterator[Kernel]:
 
 @offers(Recurrence)
 def recurrence(task: Task[Recurrence]) -> Iterator[Kernel]:
-    op, tables, bound = task.op, [_KNOTS], 0
-    if op.recurrent:
-        by_unit = op.recurrent.weights.reshape(len(GATES), op.units, op.units).transpose(1, 2, 0)
-        tables.append(Table("weights", by_unit.copy(), "[unit][hidden unit][gate]"))
-        tables += [Table("bias", narrowest(op.recurrent.bias), "[gate][unit]")] * bool(op.recurrent.bias.any())
-        bound = int(op.recurrent.sum_bounds(1 << 15).max())
-    yield Kernel(
-        Routine("lstm", "portable/tflite/recurrence.c.j2", {"op": op, "gates": GATES, "sum_type": sum_type(bound)}),
-        cycles=op.macs * 4 + op.batch * op.steps * op.units * 300,
-        code_bytes=1100,
-        stack_bytes=256,
-        tables=tuple(tables),
+    op = task.op
+    kernel = Kernel(
+        Routine("lstm", "portable/tflite/recurrence.c.j2", {"op": op, "gates": GATES}),
+        cycles=op.batch * op.steps * op.units * 200,
+        code_bytes=800,
+        stack_bytes=160,
+        tables=(_KNOTS,),
     )
+    if not op.recurrent:
+        yield kernel
+        return
+    for inner in inner_layers(task, op.recurrent, op.hidden, GATE_FORMAT):
+        start = aligned(inner.kernel.scratch_bytes)
+        parameters = {**kernel.routine.parameters, "start": start // 4}
+        yield Kernel(
+            replace(kernel.routine, parameters=parameters, inner={"state": inner}),
+            cycles=kernel.cycles + op.batch * op.steps * inner.kernel.cycles,
+            code_bytes=kernel.code_bytes + inner.kernel.code_bytes,
+            stack_bytes=kernel.stack_bytes + inner.kernel.stack_bytes,
+            tables=(_KNOTS, *inner_tables("state", inner)),
+            scratch_bytes=start + inner.output.size + inner.inputs[0].size,
+        )
