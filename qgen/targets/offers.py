@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from qgen.discovery import import_modules
@@ -48,6 +48,11 @@ def kernels_for(task: Task[Any]) -> list[Kernel]:
         if kernels := [kernel for generator in generators for kernel in generator(task)]:
             return kernels
     raise AssertionError(f"no kernel for {task.op.describe()}")
+
+
+def kernels_for_plain_c(task: Task[Any]) -> list[Kernel]:
+    """For a family whose own kernels are not the best at every price."""
+    return kernels_for(replace(task, target="portable"))
 
 
 @functools.cache

@@ -47,6 +47,7 @@ def sums(random):
 
 def pools(random, channel_counts=(1, 2, 3, 4, 5)):
     windows = [Window(Sweep(4, 2, 2, 2), Sweep(6, 3, 2, 2)), Window(Sweep(7, 3, 2, 2, 2)), Window(Sweep(16, 1, 16))]
+    windows += [Window(Sweep(5, 1, 5), Sweep(19, 1, 19)), Window(Sweep(6, 2, 5), Sweep(7, 2, 4, 3))]
     windows += [random_window(random) for _ in range(8)]
     for number, window in enumerate(windows):
         rows, columns = (sweep.inside().sum(axis=1) for sweep in (window.rows, window.columns))

@@ -32,4 +32,4 @@ def softmax(task: Task[NormalizeExp]) -> Iterator[Kernel]:
             tables=(Table("powers", np.append(lowest, op.tables[digits:]), layout),),
             rows=matching_rows(op.outer, op.length * op.inner, op.length * op.inner),
         )
-        yield from rolled_and_unrolled(kernel, 3 * count, op.length, 50 + 44 * products, is_ranged=False)
+        yield from rolled_and_unrolled(kernel, 3 * count, op.length, 36 + 44 * products, is_ranged=False)

@@ -1,4 +1,4 @@
-"""Kernels whose innermost loop the C compiler may unroll, with QGEN_UNROLL."""
+"""Kernels whose innermost loop the C compiler may unroll, through the macro `counted`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +11,7 @@ _TURN_CYCLES = 4
 
 
 def rolled_and_unrolled(kernel: Kernel, turns: int, run: int, body_bytes: int, is_ranged: bool) -> Iterator[Kernel]:
-    """The loop makes `turns` in all, `run` at a time. If its bounds are arguments, it needs copies for what is over."""
+    """The loop makes `turns` in all, `run` at a time. If its bounds are arguments, a plain loop does what is over."""
 
     def variant(is_unrolled: bool) -> Kernel:
         parameters = {**kernel.routine.parameters, "is_unrolled": is_unrolled}
@@ -19,7 +19,7 @@ def rolled_and_unrolled(kernel: Kernel, turns: int, run: int, body_bytes: int, i
 
     yield variant(False)
     if run >= (2 * _COPIES if is_ranged else 2):
-        copies = 2 * _COPIES - 1 if is_ranged else min(run, _COPIES + run % _COPIES)
+        copies = _COPIES if is_ranged else run - 1 if run <= 2 * _COPIES else _COPIES - 1 + run % _COPIES
         saved = min(turns * _TURN_CYCLES * (_COPIES - 1) // _COPIES, kernel.cycles // 2)
         yield replace(variant(True), cycles=kernel.cycles - saved, code_bytes=kernel.code_bytes + copies * body_bytes)
 
