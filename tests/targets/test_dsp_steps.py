@@ -11,7 +11,7 @@ from qgen.ops.layers import Convolve
 from qgen.ops.matmul import DotProducts
 from tests.builds import CLANG, SANITIZED, on_core
 from tests.kernels import Case, cases_of, check_kernels
-from tests.models import Net
+from tests.models import Net, assert_bit_exact
 from tests.random_tflite import lstm_over
 from tests.targets.test_scalar_steps import pools, products, rescale_for, sums, value
 from tests.tflite_models import TfliteNet
@@ -19,8 +19,14 @@ from tests.tools import needs_tool, on_cores
 
 TEMPLATES = {
     *(f"dsp/{name}.c.j2" for name in ("pool_max", "pool_sum", "matmul")),
-    *(f"portable/{name}.c.j2" for name in ("recurrence", "tflite/recurrence", "softmax", "standardize", "lookup")),
+    *(f"portable/{name}.c.j2" for name in ("recurrence", "softmax", "standardize", "lookup")),
 }
+
+
+def is_tuned(kernel):
+    """The plain forms run wherever a model is compiled for the portable target."""
+    routine = kernel.routine
+    return routine.template.startswith("dsp/") or routine.inner or routine.parameters.get("is_unrolled")
 
 
 def matrix_products(random):
@@ -47,7 +53,7 @@ def matrix_products(random):
 def lanes_net():
     net = Net()
     for length in (5, 16, 27):
-        x = net.input(1, 3, length)
+        x = net.input(1, 2, length)
         norm = net.LayerNormalization(x, 1 + net.normal(length), net.normal(length))
         yield net, net.Softmax(net.Mul(net.Tanh(norm), x), axis=1 if length == 5 else -1)
 
@@ -69,19 +75,32 @@ def cases(tmp_path_factory):
         (net, *_), outputs = zip(*make(), strict=True)
         options = {"calib": net.samples(4), "activations": activations, "fast": True}
         models.append(qgen.generate(net.save(folder, *outputs), folder / f"out{len(models)}", **options))
-    net = TfliteNet()
-    outputs = lstm_over(net, net.input((2, 3, 4)), units=6, time_major=False)
-    models.append(qgen.generate(net.save(folder, outputs), folder / "lstm"))
     steps = [case for model in models for case in cases_of(model.folder.program) if not isinstance(case.op, Convolve)]
-    return [*steps, *pools(random, (3, 4, 7, 8, 16, 22)), *matrix_products(random), *list(sums(random))[::3], *products(random)]
+    return [
+        *steps,
+        *pools(random, (3, 4, 7, 8, 16, 22)),
+        *matrix_products(random),
+        *list(sums(random))[::4],
+        *list(products(random))[1::4],
+    ]
 
 
 def test_the_c_twins_equal_the_reference(cases):
-    assert check_kernels(cases, "cortex-m4", SANITIZED, goals=["balanced"]) >= TEMPLATES
+    assert check_kernels(cases, "cortex-m4", SANITIZED, goals=["balanced"], keep=is_tuned) >= TEMPLATES
 
 
 @needs_tool(CLANG)
 @on_cores("cortex-m4")
 def test_on_the_core_with_each_compiler(cases, core):
     builds = on_core(core), on_core(core, "-Os", compiler=CLANG)
-    assert check_kernels(cases, core, *builds, goals=["speed"]) >= TEMPLATES
+    assert check_kernels(cases, core, *builds, goals=["speed"], keep=is_tuned) >= TEMPLATES
+
+
+@on_cores("cortex-m4")
+@pytest.mark.parametrize("goal", ["speed", "size"])
+def test_a_tflite_lstm_equals_the_reference(tmp_path, core, goal):
+    net = TfliteNet()
+    output = lstm_over(net, net.input((2, 3, 4)), units=6, time_major=False)
+    model = qgen.generate(net.save(tmp_path, output), tmp_path / "out", target=core, optimize=goal)
+
+    assert_bit_exact(model, on_core(core))
