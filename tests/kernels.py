@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,9 @@ from qgen.ops.layers import Convolve
 from qgen.options import GOALS, Options
 from qgen.plan.overlap import least_lead
 from qgen.targets.offers import Task, kernels_for
+
+# With hundreds of ports, this takes longer to compile than the kernels.
+_RUN_FLOAT = re.compile(r"^void net_run_float\(.*?^}$", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -182,7 +186,7 @@ class _Bench:
         with tempfile.TemporaryDirectory() as path:
             sources = render_sources(plan, "net", "", options)
             for name, text in sources.files.items():
-                Path(path, name).write_text(text)
+                Path(path, name).write_text(_RUN_FLOAT.sub("", text) if name == "net.c" else text)
             yield Folder(Path(path), "net", make_manifest(plan, sources, "net", options, {}), plan.program)
 
     def check(self, target, builds):
