@@ -5,6 +5,8 @@ import numpy as np
 from qgen.ir.graph import Arithmetic
 from qgen.ir.window import Sweep, Window
 from tests.kernels import convolution, estimate_ratios, pointwise
+from tests.models import Net
+from tests.targets.test_helium_steps import quantized
 from tests.targets.test_scalar_layers import same
 from tests.tools import on_cores
 
@@ -32,3 +34,18 @@ def outside(ratios, factor):
 @on_cores("cortex-m0plus", "cortex-m3", "rv32imc", "cortex-m55")
 def test_layers(core):
     assert not outside(estimate_ratios(typical_layers(), core), 1.1 if core == "cortex-m55" else 1.25)
+
+
+@on_cores("cortex-m55")
+def test_the_other_steps_with_helium(core):
+    net = Net()
+    image, tokens = net.input(1, 16, 12, 12), net.input(1, 16, 32)
+    pooled = net.MaxPool(net.Conv(image, net.normal(16, 16, 1, 1)), kernel_shape=[2, 2], strides=[2, 2])
+    scaled = net.Mul(pooled, net.Tanh(net.GlobalAveragePool(pooled)))
+    norm = net.LayerNormalization(tokens, 1 + net.normal(32), net.normal(32))
+    attended = net.MatMul(net.Softmax(net.MatMul(norm, net.Transpose(tokens, perm=[0, 2, 1]))), norm)
+    memory = net.LSTM(net.input(4, 1, 8), net.normal(1, 64, 8), net.normal(1, 64, 16), hidden_size=16)
+    ratios = estimate_ratios(quantized(net, [scaled, net.Add(net.Tanh(attended), tokens), memory]), core)
+
+    assert len(ratios) >= 11
+    assert not outside(ratios, 1.5)

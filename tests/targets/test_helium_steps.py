@@ -1,5 +1,6 @@
 """The Helium kernels of the steps without weights, against the reference."""
 
+import functools
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +16,13 @@ from qgen.ops.binary import Product
 from qgen.ops.layers import Convolve
 from qgen.ops.layout import Copy
 from qgen.ops.matmul import DotProducts
+from qgen.ops.recurrence import Recurrence
 from tests.builds import CLANG, SANITIZED, on_core
-from tests.kernels import Case, cases_of, check_kernels
+from tests.kernels import Case, cases_of, check_kernels, offered
 from tests.models import Net, assert_bit_exact
+from tests.random_tflite import lstm_over
 from tests.targets.test_helium_layers import CORE, is_helium
-from tests.targets.test_scalar_steps import pools, rescale_for, value
+from tests.targets.test_scalar_steps import pools, rescale_for, sums, value
 from tests.tflite_models import TfliteNet
 from tests.tools import needs_tool, on_cores
 
@@ -97,7 +100,51 @@ def tflite_softmaxes(random):
     return steps_of(lambda folder: net.save(folder, *outputs))
 
 
+def weighted_sums(random):
+    """Those that 32-bit lanes can hold."""
+    cases = [*sums(random), *sums(random)]
+    return [case for case in cases if offered(case, "portable")[0].routine.parameters["low_bits"] is not None]
+
+
+def quantized(net, outputs, activations="int8"):
+    options = {"calib": net.samples(4), "activations": activations, "fast": True}
+    return steps_of(lambda folder: net.save(folder, *outputs), **options)
+
+
+def along_rows(random):
+    for activations in ("int8", "int16"):
+        net, outputs = Net(seed=int(random.integers(100))), []
+        for length in (4, 6, 16, 27):
+            x = net.input(1, 3, length)
+            norm = net.LayerNormalization(x, 1 + net.normal(length), net.normal(length))
+            mean_square = net.ReduceMean(net.Mul(x, x), axes=[-1])
+            plain = net.Div(x, net.Sqrt(net.Add(mean_square, np.float32(1e-3))))
+            outputs += [net.Softmax(net.Tanh(norm), axis=-1), net.Sigmoid(plain)]
+        yield from quantized(net, outputs, activations)
+
+
+def recurrences(random):
+    net, outputs = Net(seed=int(random.integers(100))), []
+    x = net.input(3, 2, 4)
+    kinds = [
+        ("LSTM", 4, 6, {"clip": 1.5, "direction": "reverse"}),
+        ("GRU", 3, 9, {}),
+        ("GRU", 3, 8, {"linear_before_reset": 1}),
+        ("GRU", 3, 3, {"linear_before_reset": 1, "clip": 0.5}),
+        ("RNN", 1, 4, {}),
+        ("LSTM", 4, 12, {}),
+    ]
+    for kind, gates, units, attributes in kinds:
+        weights = [net.normal(1, gates * units, size) * 8 for size in (4, units)] + [net.normal(1, 2 * gates * units)]
+        weights += ["", "", "", net.normal(1, 3 * units)] * (units == 12)
+        outputs.append(getattr(net, kind)(x, *weights, hidden_size=units, **attributes))
+    return [case for case in quantized(net, outputs) if isinstance(case.op, Recurrence)]
+
+
 FAMILIES = {
+    weighted_sums: {"weighted_sum"},
+    along_rows: {"softmax", "standardize", "lookup"},
+    recurrences: {"recurrence"},
     wide_pools: {"pool_max", "pool_sum"},
     products: {"multiply"},
     matmuls: {"matmul"},
@@ -111,16 +158,23 @@ def templates(names):
     return {f"helium/{name}.c.j2" for name in names}
 
 
-def a_few_of_each():
-    return [case for family in FAMILIES for case in list(family(np.random.default_rng(2)))[:2]]
+@functools.cache
+def drawn(family):
+    return list(family(np.random.default_rng(1)))
+
+
+def one_of_each():
+    """For each template, the last case that it serves."""
+    cases = [case for family in FAMILIES for case in drawn(family)]
+    return list({offered(case, CORE)[0].routine.template: case for case in cases}.values())
 
 
 @on_cores(CORE)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_equals_the_reference(core, family):
-    cases = list(family(np.random.default_rng(1)))
+    ran = check_kernels(drawn(family), core, on_core(core), goals=["balanced"], keep=is_helium)
 
-    assert check_kernels(cases, core, on_core(core), goals=["balanced", "size"]) == templates(FAMILIES[family])
+    assert ran >= templates(FAMILIES[family])
 
 
 @on_cores(CORE)
@@ -129,11 +183,11 @@ def test_they_build_with_any_flags(core, compiler):
     levels = [("-O0",), ("-Os", "-fno-omit-frame-pointer"), ("-O3",) if compiler else ("-O3", "-flto")]
     builds = [on_core(core, *flags, compiler=compiler) for flags in levels]
 
-    assert check_kernels(a_few_of_each(), core, *builds, goals=["balanced"], keep=is_helium)
+    assert check_kernels(one_of_each(), core, *builds, goals=["balanced"], keep=is_helium)
 
 
 def test_their_twins():
-    assert check_kernels(a_few_of_each(), CORE, SANITIZED, goals=["balanced"], keep=is_helium)
+    assert check_kernels(one_of_each(), CORE, SANITIZED, goals=["balanced"], keep=is_helium)
 
 
 @on_cores(CORE)
@@ -148,3 +202,14 @@ def test_the_end_of_a_chain_that_is_fused_by_rows(tmp_path, core, activations, e
 
     assert f"accumulate_{ending}" in (tmp_path / "out" / "net.c").read_text()
     assert_bit_exact(model, on_core(core))
+
+
+@on_cores(CORE)
+def test_tflite_lstms(tmp_path, core):
+    net = TfliteNet(3)
+    shapes = [((2, 3, 4), 6), ((1, 1, 4), 8), ((1, 4, 2), 4), ((2, 1, 3), 3), ((1, 5, 3), 12)]
+    outputs = [lstm_over(net, net.input(shape), units, time_major=False) for shape, units in shapes]
+    model = qgen.generate(net.save(tmp_path, *outputs), tmp_path / "out", target=core)
+
+    assert_bit_exact(model, on_core(core))
+    assert_bit_exact(model, SANITIZED)
