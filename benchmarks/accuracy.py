@@ -29,21 +29,21 @@ class _Result(NamedTuple):
 def accuracy_tables() -> dict[str, str]:
     with (CORPUS / "baselines.csv").open() as file:
         peers = {row["model"]: row for row in csv.DictReader(file)}
-    sqnrs, accuracies, widened, gains = [], [], [], []
+    sqnrs, accuracies, widened, means = [], [], [], []
     with tempfile.TemporaryDirectory() as work:
         for name, peer in peers.items():
             fast, tuned = (_measure(name, Path(work), fast=fast) for fast in (True, False))
             theirs = float(peer["ort_sqnr_db"])
-            gains.append((fast.sqnr - theirs, tuned.sqnr - theirs))
-            figures = (f"{figure:.1f}" for figure in (theirs, fast.sqnr, tuned.sqnr))
-            sqnrs.append((name, *figures, f"{gains[-1][1]:+.1f}", f"{tuned.seconds:.0f}"))
+            means.append((theirs, fast.sqnr, tuned.sqnr))
+            figures = (f"{figure:.1f}" for figure in means[-1])
+            sqnrs.append((name, *figures, f"{tuned.sqnr - theirs:+.1f}", f"{tuned.seconds:.0f}"))
             if tuned.accuracy is not None:
                 shares = (float(peer["float_accuracy"]), float(peer["ort_accuracy"]), tuned.accuracy)
                 accuracies.append((name, *(f"{share:.1%}" for share in shares)))
             if theirs < _HARD_DB:
                 widened.append((name, *_cost(tuned, _measure(name, Path(work), min_sqnr=_ASKED_DB))))
-    fast_gain, gain = (f"{statistics.mean(column):+.1f}" for column in zip(*gains, strict=True))
-    sqnrs.append(("Mean gain", "", fast_gain, gain, gain, ""))
+    columns = [statistics.mean(column) for column in zip(*means, strict=True)]
+    sqnrs.append(("Mean", *(f"{mean:.1f}" for mean in columns), f"{columns[2] - columns[0]:+.1f}", ""))
     return {
         "sqnr": table(("Model", "ONNX Runtime, dB", "`--fast`", "qgen", "Gain", "CPU seconds"), sqnrs),
         "top-1": table(("Model", "Float", "ONNX Runtime", "qgen"), accuracies),

@@ -13,7 +13,6 @@ from qgen.ir.plan import Plan
 from qgen.ir.program import Program
 from qgen.ir.storage import encode
 from qgen.options import Options
-from qgen.quantize.calibrate import calibrate_graph
 from qgen.quantize.formats import with_formats, with_wide_activations
 from qgen.quantize.lower import BoundaryTypes, lower
 from qgen.quantize.observe import observe
@@ -58,4 +57,4 @@ def to_files(plan: Plan, name: str, options: Options, hashes: Mapping[str, Any])
 
 def to_record(graph: Graph, samples: Samples) -> list[Entry]:
     rewritten = rewrite(graph)
-    return list(entries_for(calibrate_graph(rewritten, observe(rewritten, samples)), graph))
+    return list(entries_for(tune(rewritten, observe(rewritten, samples), Options(fast=True)), graph))

@@ -9,6 +9,8 @@ from qgen.numerics.formats import INTEGER_BITS, Grid, fit_grid, minifloat_grid
 from qgen.numerics.minifloat import LARGEST, round_minifloat
 from qgen.numerics.rounding import INT32_MAX
 
+# Calibration picks each channel's int8 step among these multiples of the one that its largest weight gives.
+STEP_NUDGES = 1 + np.arange(16) / 256
 _WIDE_SUM_MAX = 1 << 42  # leaves 20 bits of a 64-bit product to the multiplier
 
 

@@ -13,6 +13,7 @@ from qgen.quantize.channels import find_channels
 from qgen.quantize.equalize import Equalizer
 from qgen.quantize.formats import wide_roots
 from qgen.quantize.judge import Judge
+from qgen.quantize.nudge import nudge_steps
 from qgen.quantize.observe import Evidence, split
 from qgen.quantize.refine import refine_weights
 from qgen.quantize.simulate import sample_count
@@ -56,9 +57,15 @@ def equalized(graph: Graph, evidence: Evidence, options: Options) -> tuple[Graph
 
 
 def refined(graph: Graph, evidence: Evidence, options: Options) -> Graph:
-    return refine_weights(graph, evidence.kept) if may_change_weights(graph, evidence, options) else graph
+    if not _may_refine(graph, evidence, options):
+        return graph
+    return (nudge_steps if options.fast else refine_weights)(graph, evidence.kept)
 
 
 def may_change_weights(graph: Graph, evidence: Evidence, options: Options) -> bool:
+    return _may_refine(graph, evidence, options) and not options.fast
+
+
+def _may_refine(graph: Graph, evidence: Evidence, options: Options) -> bool:
     is_prescribed = graph.arithmetic is not Arithmetic.OWN or options.keep_fp8
-    return not (options.fast or is_prescribed) and sample_count(evidence.kept) >= FEWEST_SAMPLES
+    return not is_prescribed and sample_count(evidence.kept) >= FEWEST_SAMPLES

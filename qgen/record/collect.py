@@ -14,7 +14,7 @@ def entries_for(calibrated: Graph, faithful: Graph) -> Iterator[Entry]:
     for node in calibrated.nodes:
         for position, scale in sorted(node.reads.items()):
             if isinstance(node.op, Layer):
-                yield replace(_entry(node.name, scale), scale_w=tuple(node.op.weights.natural_steps().tolist()))
+                yield replace(_entry(node.name, scale), scale_w=tuple(node.op.weights.grid().steps.tolist()))
             else:
                 yield _tensor_entry(f"{node.name}:{node.slot(position)}", scale)
     keys = Keys(faithful)

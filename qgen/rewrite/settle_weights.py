@@ -12,7 +12,7 @@ import numpy as np
 from qgen.ir.graph import Arithmetic, Node
 from qgen.ir.program import Note
 from qgen.ir.types import Array
-from qgen.numerics.weights import Weights
+from qgen.numerics.weights import STEP_NUDGES, Weights
 from qgen.ops.elementwise import Affine
 from qgen.ops.layers import Layer
 from qgen.rewrite.chain import chain_into
@@ -57,6 +57,8 @@ def _misfit(weights: Weights, per_tensor: bool) -> float:
     if weights.steps is None or not weights.peaks.any():
         return 0.0
     fill = (weights.peaks / weights.steps / weights.largest_code)[weights.peaks > 0]
+    if np.isclose(np.outer(fill, STEP_NUDGES), 1, 1e-6, 0).any(axis=1).mean() > 0.5:
+        return 0.0  # `qgen calibrate` chose them for these very weights
     misfits = np.abs(np.log(fill.max() if per_tensor else fill))
     return float(np.log1p(misfits).mean())  # damped, since tools give dead channels arbitrary steps
 

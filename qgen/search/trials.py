@@ -53,7 +53,9 @@ class Trials:
 
     @functools.cached_property
     def sensitivity(self) -> Sensitivity:
-        return Sensitivity(self.graph, self._evidence.kept)
+        """With the twin's ranges, so that what new samples would clip counts too."""
+        kept = self._evidence.kept
+        return Sensitivity(self._twin[0] if sample_count(kept) >= FEWEST_SAMPLES else self.graph, kept)
 
     def weight_noises(self, formats: Mapping[str, str]) -> dict[str, float]:
         """What each of these layers adds with its weights in that format, and fitted to the data."""

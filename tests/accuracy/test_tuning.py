@@ -60,6 +60,27 @@ def test_values_in_even_steps_are_held_exactly(tmp_path):
     assert np.abs(format.dequantize(format.quantize(x)) - x).max() < 1e-5
 
 
+def test_fast_chooses_weight_steps_whose_errors_cancel(tmp_path):
+    net = Net()
+    net.GlobalAveragePool(net.Conv(net.input(1, 1, 12, 12), net.normal(16, 1, 3, 3)))
+    path, calib, unseen = net.save(tmp_path), *({"x": net.samples(32)["x"] + 2} for _ in range(2))
+    few, enough = (
+        qgen.generate(path, tmp_path / f"{n}", calib=calib["x"][:n], fast=True, activations="int16") for n in (7, 32)
+    )
+    assert worst_sqnr(enough, path, unseen) > worst_sqnr(few, path, unseen) + 10
+
+
+@pytest.mark.parametrize("factor", [0.9, 0.97, 1.02])
+def test_a_record_keeps_chosen_steps_apart_from_a_folded_gain_near_one(tmp_path, factor):
+    net = Net()
+    net.Mul(net.Conv(net.input(1, 1, 12, 12), net.normal(16, 1, 3, 3)), factor)
+    path, calib = net.save(tmp_path), net.samples()["x"] + 2
+    qgen.calibrate(path, calib, tmp_path / "record.txt")
+    qgen.generate(path, tmp_path / "a", calib=calib, fast=True)
+    qgen.generate(path, tmp_path / "b", record=tmp_path / "record.txt")
+    assert (tmp_path / "a" / "model.qgen").read_bytes() == (tmp_path / "b" / "model.qgen").read_bytes()
+
+
 def test_logits_stay_wide(tmp_path):
     net = mlp(8, 8, 4)
     net.Softmax(net.nodes[-1].output[0])
@@ -134,7 +155,7 @@ def test_a_record_with_data_keeps_every_scale_and_gains_by_the_rounding(tmp_path
     assert [value.format for value in before.values][:-1] == [value.format for value in after.values][:-1]
     for a, b in zip(before.steps[:-1], after.steps, strict=False):
         assert (a.op.rescale.multiplier == b.op.rescale.multiplier).all() and (a.op.weights != b.op.weights).any()
-    assert worst_sqnr(tuned, path, unseen) > worst_sqnr(fast, path, unseen) + 0.5
+    assert worst_sqnr(tuned, path, unseen) > worst_sqnr(fast, path, unseen)
 
 
 def test_a_recorded_tensor_is_not_equalized(tmp_path):

@@ -1,0 +1,48 @@
+"""Moves each channel's weight step by a few percent, to where the errors happen to cancel. A record can hold that.
+
+A weight rounds the same way at every pixel, and so does an even background. No later pool averages that away. Where the
+bias may not be corrected, one of several steps that are nearly alike still leaves far less of such an error.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qgen.ir.graph import Graph, Node, Op
+from qgen.ir.types import Array
+from qgen.numerics.formats import as_steps
+from qgen.numerics.weights import STEP_NUDGES
+from qgen.ops.layers import Conv, Dense
+from qgen.quantize.calibrate import SOURCE
+from qgen.quantize.observe import held_out
+from qgen.quantize.refine import refit
+from qgen.quantize.rows import layer_rows
+from qgen.quantize.simulate import Batch
+
+_MOST_PIXELS = 32  # over which later layers are taken to average
+
+
+def nudge_steps(graph: Graph, batch: Batch) -> Graph:
+    """For a calibrated graph."""
+    return refit(graph, batch, _with_best_steps, "choosing the weight steps")
+
+
+def _with_best_steps(node: Node, given: list[Array], wanted: Array) -> Op:
+    layer = node.op
+    if not isinstance(layer, Dense | Conv) or layer.weights.format != "int8" or layer.weights.steps is not None:
+        return layer
+    (rows, samples), weights = layer_rows(layer, given[0], wanted), layer.weights
+    is_held, pixels = held_out(len(wanted))[samples], wanted[0].size // weights.channels
+    trials, sums = as_steps(np.outer(STEP_NUDGES, weights.natural_steps())), rows.sums.clip(*node.clamp)
+    misses = (rows.made_by(replace(weights, steps=steps)).clip(*node.clamp) - sums for steps in trials)
+    fit, held = np.stack([_errors(miss, is_held, pixels) for miss in misses], axis=1)
+    best, channels = fit.argmin(axis=0), np.arange(weights.channels)
+    if not held[best, channels].sum() < held[0].sum():
+        return layer
+    return replace(layer, weights=replace(weights, steps=trials[best, channels], source=SOURCE))
+
+
+def _errors(misses: Array, is_held: Array, pixels: int) -> Array:
+    """[fitted or held out, channel], from [group, row, channel]. The mean counts once for each pixel that shares it."""
+    parts = (misses[:, chosen] for chosen in (~is_held, is_held))
+    return np.array([(part.var(axis=1) + min(pixels, _MOST_PIXELS) * part.mean(axis=1) ** 2).ravel() for part in parts])
