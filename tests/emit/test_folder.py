@@ -120,6 +120,7 @@ def test_runs_into_one_folder_leave_the_files_of_one_of_them(tmp_path):
 
 
 def test_ctrl_c_between_two_renames_waits_for_the_last(tmp_path, monkeypatch):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts a background job with it ignored
     rename = Path.replace
     monkeypatch.setattr(Path, "replace", lambda source, to: (signal.raise_signal(signal.SIGINT), rename(source, to)))
     with pytest.raises(KeyboardInterrupt):

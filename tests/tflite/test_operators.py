@@ -224,7 +224,6 @@ def test_a_dilated_convolution_is_one_step_again(tmp_path, shape, arguments):
 
 def test_batching_that_is_no_dilation_is_kept(tmp_path):
     net = TfliteNet()
-    y = dilated(
-        net, net.input((1, 6, 5, 3), zero=0), [2, 3], [2, 2], [[1, 1], [0, 1]], [[0, 1], [1, 0]], between=layers.relu
-    )
+    blocks, pads, crops = [2, 3], [[1, 1], [0, 1]], [[0, 1], [1, 0]]
+    y = dilated(net, net.input((1, 6, 5, 3)), blocks, [2, 2], pads, crops, between=layers.relu, pads_apart=True)
     assert not any("dilation" in step for step in descriptions(check(net, tmp_path, y, build=SANITIZED)))

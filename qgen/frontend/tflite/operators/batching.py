@@ -32,7 +32,7 @@ def space_to_batch(node: SourceNode) -> None:
     blocks, source = _blocks(node), node.same_codes()
     pads, axes = read_pads(node, 2, len(blocks)), len(blocks)
     padded = node.step(Pad(((0, 0), *pads, (0, 0))), source)
-    if node.is_quantized and node.format().zero_point and any(map(any, pads)):
+    if node.is_quantized and any(map(any, pads)):
         text = f"{node.name!r} pads with the zero point, as LiteRT does; TFLite Micro leaves that value unset"
         node.scope.notes.append(Note((node.name,), text, "summary"))
     batch, *sizes, depth = node.scope.shape(padded)
