@@ -25,14 +25,15 @@ _PRICES = {
     "size": _Prices(flash=1000, peak_ram=10, scratch=1),
     "ram": _Prices(flash=20, peak_ram=0, scratch=200),
 }
-# By default flash gets cheaper for as long as the model stays within what a library of kernels would take: the weights,
+# By default flash is as cheap as keeps the model within what a library of kernels would take: the weights,
 # biases and rescales, and some code for each kind of work. But 1% more flash must always save this share of the cycles.
 _LEAST_GAIN_OF_A_PERCENT = 0.001
 _BIAS_BYTES = 4
 _RESCALE_BYTES = 8
 _TABLE_ALLOWANCE = 1.04
-_CODE_ALLOWANCE = {"model": 2000, "sliding layer": 1800, "step": 400, "most": 17000}
-_PRICE_STEP = 1.25
+_CODE_ALLOWANCE = {"model": 2000, "sliding layer": 1800, "step": 400, "most": 19500}
+_PRICE_STEP = 1.15
+_HIGHEST_BALANCED_PRICE = 150
 _ROUNDS = 3
 
 
@@ -49,16 +50,45 @@ def task_for(program: Program, step: Step, target: str, goal: str) -> Task[Any]:
 def choose_kernels(program: Program, target: str, goal: str) -> list[Kernel]:
     tasks, prices = [task_for(program, step, target, goal) for step in program.steps], _PRICES[goal]
     offers = _priced(tasks, prices)
-    price = prices.flash
-    chosen = _cheapest(offers, price)
+    chosen = _cheapest(offers, prices.flash)
     if goal == "balanced" and chosen:
-        allowance = _flash_allowance(tasks, chosen)
-        least_price = 100 * _LEAST_GAIN_OF_A_PERCENT * sum(offer.cycles for offer in chosen) / max(_flash(chosen), 1)
-        while (price := price / _PRICE_STEP) >= max(least_price, _PRICES["speed"].flash):
-            if _flash(faster := _cheapest(offers, price)) > allowance:
-                break
-            chosen = faster
+        chosen = _within_allowance(offers, chosen, _flash_allowance(tasks, chosen))
     return [offer.kernel for offer in chosen]
+
+
+def _within_allowance(offers: Sequence[Sequence[_Offer]], usual: list[_Offer], allowance: float) -> list[_Offer]:
+    """The choice at the lowest price of flash that fits. If none does, the usual one."""
+    least_price = 100 * _LEAST_GAIN_OF_A_PERCENT * sum(offer.cycles for offer in usual) / max(_flash(usual), 1)
+    least_price = min(max(least_price, _PRICES["speed"].flash), _PRICES["balanced"].flash)
+    price = least_price
+    while price <= _HIGHEST_BALANCED_PRICE:
+        if _flash(chosen := _cheapest(offers, price)) <= allowance:
+            return _topped_up(offers, chosen, allowance, least_price)
+        price *= _PRICE_STEP
+    return usual
+
+
+def _topped_up(
+    offers: Sequence[Sequence[_Offer]], chosen: list[_Offer], allowance: float, price: float
+) -> list[_Offer]:
+    """Spends what is left of the allowance a step at a time, first where a byte saves the most cycles."""
+    users, flash = Counter(offer.code for offer in chosen), _flash(chosen)
+
+    def extra_bytes(step: int, offer: _Offer) -> int:
+        old = chosen[step]
+        code = offer.kernel.code_bytes * (users[offer.code] == 0) - old.kernel.code_bytes * (users[old.code] == 1)
+        return offer.kernel.table_bytes - old.kernel.table_bytes + code * (offer.code != old.code)
+
+    def worth(swap: tuple[int, _Offer]) -> float:
+        return (chosen[swap[0]].cycles - swap[1].cycles) / max(extra_bytes(*swap), 1)
+
+    swaps = [(step, offer) for step, choices in enumerate(offers) for offer in choices]
+    for step, offer in sorted(swaps, key=worth, reverse=True):
+        if worth((step, offer)) >= price and flash + (extra := extra_bytes(step, offer)) <= allowance:
+            users.update({offer.code: 1})
+            users.subtract({chosen[step].code: 1})
+            chosen[step], flash = offer, flash + extra
+    return chosen
 
 
 def _priced(tasks: Sequence[Task[Any]], prices: _Prices) -> list[list[_Offer]]:

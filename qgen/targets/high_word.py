@@ -23,15 +23,22 @@ class HighWord:
     shift: Array  # from 1 to 31
 
 
+def least_pre_shift(rescale: Rescale) -> int:
+    return max(33 - int(rescale.shift.min()), 2 * int(_rounds_twice(rescale).any()), 0)
+
+
+def _rounds_twice(rescale: Rescale) -> Array:
+    return (rescale.shift > 31) & (rescale.rounding == "twice")
+
+
 def high_word_form(rescale: Rescale, sum_bounds: Array, pre_shift: int | None = None) -> HighWord | None:
     """With the least pre-shift that works, unless one is given. None if there is no such form."""
-    rounds_twice = (rescale.shift > 31) & (rescale.rounding == "twice")
-    least = max(33 - int(rescale.shift.min()), 2 * int(rounds_twice.any()), 0)
+    least = least_pre_shift(rescale)
     pre_shift = least if pre_shift is None else pre_shift
     shift = rescale.shift + pre_shift - 32
     if rescale.rounding == "half_even" or pre_shift < least or shift.max() > 31:
         return None
-    first_rounding = rounds_twice * ((1 << pre_shift) >> 2)
+    first_rounding = _rounds_twice(rescale) * ((1 << pre_shift) >> 2)
     addend = (np.int64(1) << (shift - 1)) + first_rounding + (np.int64(rescale.zero_point) << shift)
     negative_step = 2 * first_rounding * (rescale.low < rescale.zero_point)
     if int(sum_bounds.max()) << pre_shift > INT32_MAX:

@@ -4,9 +4,11 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+from qgen.ir.graph import Arithmetic
 from qgen.ir.types import Format
 from qgen.ir.window import Sweep, Window
 from qgen.ops.packed import NibbleConvolve
+from qgen.targets.dsp.winograd import winograd_kernels
 from tests.builds import SANITIZED, on_core
 from tests.kernels import check_kernels, convolution, pointwise, random_window
 from tests.tools import on_cores
@@ -17,8 +19,16 @@ LAYER_TEMPLATES = {"dsp/layer.c.j2", "dsp/depthwise_3x3.c.j2", "dsp/compact.c.j2
 
 
 def a_few(random, share):
-    """Of this family's kernels."""
-    return lambda kernel: kernel.routine.template.startswith("dsp/") and random.random() < share
+    """Of this family's kernels, with at least one of each template."""
+    seen = set()
+
+    def keep(kernel):
+        template = kernel.routine.template
+        is_new = template not in seen
+        seen.add(template)
+        return template.startswith("dsp/") and (is_new or random.random() < share)
+
+    return keep
 
 
 def three_by_three(random):
@@ -74,11 +84,50 @@ def random_layers(random, count):
 def test_the_c_twins_equal_the_reference():
     random = np.random.default_rng(1)
     ran = check_kernels(random_layers(random, 24), "cortex-m4", SANITIZED, goals=GOALS, keep=a_few(random, 0.2))
-    assert ran == LAYER_TEMPLATES
+    assert ran >= LAYER_TEMPLATES
 
 
 @on_cores("cortex-m4")
 def test_the_assembly_equals_the_reference(core):
     random = np.random.default_rng(2)
     ran = check_kernels(random_layers(random, 60), core, on_core(core), goals=GOALS, keep=a_few(random, 0.3))
-    assert ran == LAYER_TEMPLATES
+    assert ran >= LAYER_TEMPLATES
+
+
+def square_layers(random):
+    """For Winograd: odd and even sizes, any padding, and channels that fill no whole quad or group."""
+    for number, (inputs, outputs) in enumerate([(8, 4), (6, 5), (16, 2), (13, 7), (40, 6), (20, 9)]):
+        sizes = int(random.integers(1, 6)), int(random.integers(4, 18))
+        pads = [(1, 1)] * 2 if number % 2 else random.integers(0, 3, (2, 2)).tolist()
+        window = Window(*(Sweep.padded(size + 2, 3, 1, 1, *pad) for size, pad in zip(sizes, pads, strict=True)))
+        case = convolution(random, window, inputs, outputs, output_type=OUTPUT_TYPES[number])
+        yield with_ties(case) if number == 3 else case
+
+
+def extreme_layers(random):
+    """Sums that outgrow the usual forms, and factors that are far over 1."""
+    yield with_int4_weights(convolution(random, pointwise(1), 2400, 7, peak=127))
+    yield with_int16(with_int4_weights(convolution(random, pointwise(5), 40, 5)), "inputs")
+    yield convolution(random, pointwise(3), 4000, 3)
+    for window, inputs in ((pointwise(2), 3602), (Window(Sweep.same(2, 3, 1, 1), Sweep.same(3, 3, 2, 1)), 400)):
+        yield with_int16(convolution(random, window, inputs, 3, input_zero=0, arithmetic=Arithmetic.OWN), "inputs")
+    for groups in (1, 12):
+        case = with_int16(convolution(random, three_by_three(random), 12, 12, groups, output_type="int16"), "inputs")
+        yield replace(case, op=replace(case.op, rescale=replace(case.op.rescale, shift=np.full(12, 24))))
+
+
+@on_cores("cortex-m4")
+def test_winograd_equals_the_reference(core, monkeypatch):
+    """Each of its forms, also those that would lose to a direct kernel on layers as small as these."""
+    monkeypatch.setattr("tests.kernels.kernels_for", lambda task: list(winograd_kernels(task)))
+    random = np.random.default_rng(3)
+    keep = a_few(random, 0.2)
+    ran = check_kernels(square_layers(random), core, SANITIZED, on_core(core), goals=["speed"], keep=keep)
+    assert ran == {"dsp/winograd.c.j2"}
+
+
+@on_cores("cortex-m4")
+def test_extreme_layers_have_tuned_kernels(core):
+    cases = list(extreme_layers(np.random.default_rng(4)))
+    ran = check_kernels(cases, core, SANITIZED, on_core(core), goals=["balanced"])
+    assert "dsp/long_sums.c.j2" in ran and all(template.startswith("dsp/") for template in ran)

@@ -52,7 +52,7 @@ def _forms(task: Task[Convolve]) -> Iterator[Form]:
     """Best first."""
     size, weights = task.inputs[0].format.itemsize, task.op.weights
     if isinstance(task.op, NibbleConvolve):
-        yield Form(size, 4)
+        yield from (Form(size, 4), Form(size, 4, is_deep=True))
         return
     if size == weights.itemsize == 1 and weights.min() > -128:
         yield Form(size, 8, is_folded=True)

@@ -6,8 +6,9 @@ import numpy as np
 
 from qgen.ir.types import Array
 from qgen.numerics.rescale import Rescale
+from qgen.numerics.rounding import INT32_MAX
 from qgen.targets.dsp.one_shift import OneShift, one_shift_form
-from qgen.targets.high_word import high_word_form
+from qgen.targets.high_word import high_word_form, least_pre_shift
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class Clamp:
         return cls(saturate, low if low > floor else None, high if high < (1 << bits) - 1 else None)
 
     @property
+    def ends(self) -> tuple[int, int]:
+        is_signed = self.saturate[0] == "ssat"
+        reach = 1 << self.saturate[1] - is_signed
+        return -reach * is_signed if self.low is None else self.low, reach - 1 if self.high is None else self.high
+
+    @property
     def cycles(self) -> int:
         return 1 + 3 * (self.low is not None) + 3 * (self.high is not None)
 
@@ -39,6 +46,7 @@ class Epilogue:
     own: tuple[str, ...]  # constants of each channel
     fixed_shift: int = 0
     pre_shift: int = 0  # what the sums still lack of the form's
+    sum_bits: int = 0  # that the sums are first saturated to, if the pre-shift might overflow
     even_code: int | None = None  # if ties round to even: the lowest bit of the zero point
 
     def __contains__(self, constant: str) -> bool:
@@ -52,7 +60,7 @@ class Epilogue:
     def cycles(self) -> int:
         """For each output, with its store. It is also the number of instructions."""
         ties = 2 * ("negative_step" in self) + (0 if self.even_code is None else 6 + self.even_code)
-        return 2 + bool(self.pre_shift) + ("shift" in self) + ties + self.clamp.cycles
+        return 2 + bool(self.pre_shift) + bool(self.sum_bits) + ("shift" in self) + ties + self.clamp.cycles
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +101,13 @@ def plain_ending(rescale: Rescale, sums: Array, dtype: str, scale_bits: int = 0)
     """With the rescale's own multipliers. Rounding to even is rounding up, and a correction of the ties."""
     bounds, to_even = np.abs(sums).max(axis=0), rescale.rounding == "half_even"
     upward = replace(rescale, rounding="half_up") if to_even else rescale
-    form = high_word_form(upward, bounds)
-    if form and form.pre_shift < scale_bits:
-        form = high_word_form(upward, bounds, scale_bits)
+    pre_shift, sum_bits = max(least_pre_shift(upward), scale_bits), 0
+    form = high_word_form(upward, bounds, pre_shift)
+    if not form and scale_bits < pre_shift < 30 and int(bounds.max()) << scale_bits <= INT32_MAX:
+        # A large factor saturates the codes long before the sums end, and then they may as well end sooner.
+        reach, sum_bits = 1 << 30 - pre_shift, 31 - pre_shift + scale_bits
+        if np.array_equal(rescale(sums.clip(-reach, reach - 1)), rescale(sums)):
+            form = high_word_form(upward, bounds.clip(max=reach), pre_shift)
     if not form:
         return None
     constants = {"multiplier": form.multiplier, "addend": form.addend}
@@ -103,7 +115,8 @@ def plain_ending(rescale: Rescale, sums: Array, dtype: str, scale_bits: int = 0)
     constants |= {"shift": form.shift} if rescale.shared_shift is None else {}
     epilogue = _epilogue(rescale, dtype, constants, 0 if "shift" in constants else int(form.shift[0]))
     even_code = rescale.zero_point % 2 if to_even else None
-    return Ending(replace(epilogue, pre_shift=form.pre_shift - scale_bits, even_code=even_code), constants, scale_bits)
+    epilogue = replace(epilogue, pre_shift=pre_shift - scale_bits, sum_bits=sum_bits, even_code=even_code)
+    return Ending(epilogue, constants, scale_bits)
 
 
 def _epilogue(rescale: Rescale, dtype: str, constants: dict[str, Array], fixed_shift: int) -> Epilogue:

@@ -15,11 +15,12 @@ class Form:
     input_size: int  # bytes
     weight_bits: int
     is_folded: bool = False
+    is_deep: bool = False  # nibbles go to the top of a byte and not of a halfword, which leaves the sums more room
 
     @property
     def scale_bits(self) -> int:
         """The sums come out larger by this power of two."""
-        return 8 if self.is_folded else 12 if self.weight_bits == 4 else 0
+        return 8 if self.is_folded else 4 if self.is_deep else 12 if self.weight_bits == 4 else 0
 
     def words(self, width: int) -> int:
         """That hold a quad of weights for each of `width` channels."""
@@ -30,6 +31,7 @@ class Form:
         names = [f"in{slot}" for slot in range(pixels)] + [f"weights{word}" for word in range(self.words(width))]
         names += [] if self.is_folded else [f"more{slot}" for slot in range(pixels)]
         names += ["unpacked"] if self.weight_bits < 16 else []
+        names += ["nibbles"] if self.is_deep else []
         if self.weight_bits == 4:
             names += [f"unused{number}" for number in range(6 - len(names))] + ["mask"]
         return names
@@ -43,7 +45,7 @@ class Form:
             unpacking = loads * (2 - is_flipped) + pixels + width
         else:
             unpacking = loads * (3 if self.input_size == 1 else 2) + 2 * width * (self.weight_bits < 16)
-        return unpacking + self.words(width) + 2 * pixels * width
+        return unpacking + self.words(width) * (1 + 2 * self.is_deep) + 2 * pixels * width
 
     def starts(self, bias: Array, quads: Array) -> Array:
         """The fold reads even inputs as unsigned, and so 128 too large."""

@@ -9,8 +9,10 @@ from qgen.ops.layers import Convolve
 from qgen.ops.packed import NibbleConvolve
 from qgen.targets.dsp.compact import compact_kernels
 from qgen.targets.dsp.convolve import product_kernels
+from qgen.targets.dsp.long_sums import long_sum_kernels
 from qgen.targets.dsp.slide import slide_kernels
 from qgen.targets.dsp.strips import strip_kernels
+from qgen.targets.dsp.winograd import winograd_kernels
 from qgen.targets.offers import Task, offers
 
 # In cycles a byte. A kernel that is not the cheapest at any pair of these is not worth offering.
@@ -23,7 +25,10 @@ def layers(task: Task[Convolve]) -> list[Kernel]:
         return []
     if task.output.format.dtype not in ("int8", "int16", "int32"):
         return []
-    tuned = _worth_offering([*slide_kernels(task), *strip_kernels(task), *product_kernels(task)])
+    tuned = _worth_offering(
+        [*slide_kernels(task), *strip_kernels(task), *product_kernels(task), *winograd_kernels(task)]
+    )
+    tuned = tuned or list(long_sum_kernels(task))
     return [*tuned, *compact_kernels(task)] if task.goal == "size" else tuned
 
 

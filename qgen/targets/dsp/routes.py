@@ -186,6 +186,8 @@ def layer_kernel(
     if route.stage or (route.gather and route.is_flat):
         # A block is read before it is written, but a row that lies in several blocks is not.
         in_flight = int(route.is_flat and route.block % route.row_pixels > 0)
+    elif route.is_flat and groups > 1:
+        in_flight = op.window.rows.count  # each group goes over all the rows
     else:
         in_flight = tile.pixels if route.is_flat and rest else 1
     code_bytes = [copy.code_bytes for copy in copies.values()] + [part.code_bytes for part in tiles.values()]
