@@ -31,7 +31,7 @@ _LEAST_GAIN_OF_A_PERCENT = 0.001
 _BIAS_BYTES = 4
 _RESCALE_BYTES = 8
 _TABLE_ALLOWANCE = 1.04
-_CODE_ALLOWANCE = {"model": 2000, "sliding layer": 1800, "step": 400, "most": 19500}
+_CODE_ALLOWANCE = {"model": 2000, "sliding layer": 1800, "step": 400, "most": 19500, "most with groups": 24500}
 _PRICE_STEP = 1.15
 _HIGHEST_BALANCED_PRICE = 150
 _ROUNDS = 3
@@ -139,7 +139,8 @@ def _flash_allowance(tasks: Sequence[Task[Any]], lean: Sequence[_Offer]) -> floa
         else:
             tables += offer.kernel.table_bytes
         code += _CODE_ALLOWANCE["sliding layer" if slides else "step"]
-    return _TABLE_ALLOWANCE * tables + min(code, _CODE_ALLOWANCE["most"])
+    has_groups = any(type(task.op) is Convolve and task.op.groups > 1 for task in tasks)
+    return _TABLE_ALLOWANCE * tables + min(code, _CODE_ALLOWANCE["most with groups" if has_groups else "most"])
 
 
 def _code_identity(routine: Routine) -> str:

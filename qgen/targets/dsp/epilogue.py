@@ -100,7 +100,7 @@ def one_shift_ending(rescale: Rescale, form: OneShift, dtype: str, scale_bits: i
 def plain_ending(rescale: Rescale, sums: Array, dtype: str, scale_bits: int = 0) -> Ending | None:
     """With the rescale's own multipliers. Rounding to even is rounding up, and a correction of the ties."""
     bounds, to_even = np.abs(sums).max(axis=0), rescale.rounding == "half_even"
-    upward = replace(rescale, rounding="half_up") if to_even else rescale
+    upward = rescale if rescale.rounding == "twice" else _lengthened(replace(rescale, rounding="half_up"))
     pre_shift, sum_bits = max(least_pre_shift(upward), scale_bits), 0
     form = high_word_form(upward, bounds, pre_shift)
     if not form and scale_bits < pre_shift < 30 and int(bounds.max()) << scale_bits <= INT32_MAX:
@@ -117,6 +117,13 @@ def plain_ending(rescale: Rescale, sums: Array, dtype: str, scale_bits: int = 0)
     even_code = rescale.zero_point % 2 if to_even else None
     epilogue = replace(epilogue, pre_shift=pre_shift - scale_bits, sum_bits=sum_bits, even_code=even_code)
     return Ending(epilogue, constants, scale_bits)
+
+
+def _lengthened(rescale: Rescale) -> Rescale:
+    """The same factors. Short multipliers grow, as far as that spares a pre-shift."""
+    room = min(31 - int(rescale.multiplier.max()).bit_length(), 62 - int(rescale.shift.max()))
+    bits = min(room, least_pre_shift(rescale))
+    return replace(rescale, multiplier=rescale.multiplier << bits, shift=rescale.shift + bits)
 
 
 def _epilogue(rescale: Rescale, dtype: str, constants: dict[str, Array], fixed_shift: int) -> Epilogue:
