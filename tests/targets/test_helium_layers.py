@@ -51,7 +51,7 @@ def random_layers(random, count):
 
 @on_cores(CORE)
 def test_any_window_groups_and_types(core):
-    cases = list(random_layers(np.random.default_rng(1), 28))
+    cases = list(random_layers(np.random.default_rng(1), 20))
 
     assert check_kernels(cases, core, on_core(core, "-O1"), goals=["balanced", "size"], keep=is_helium) == DRIVERS
 

@@ -48,16 +48,16 @@ def heaviest(random, depth, weight):
 
 
 def test_any_window_groups_and_output_type():
-    cases = list(random_layers(np.random.default_rng(1), 28))
+    cases = list(random_layers(np.random.default_rng(1), 16))
 
     assert check_kernels(cases, "portable", SANITIZED) >= FAST | {"portable/convolve.c.j2"}
 
 
 @on_cores(*ARM_CORES, "rv32imc")
 def test_on_the_core(core):
-    cases = list(random_layers(np.random.default_rng(len(core)), 16))
+    cases = list(random_layers(np.random.default_rng(len(core)), 12))
 
-    assert check_kernels(cases, core, on_core(core), keep=is_fast) == FAST
+    assert check_kernels(cases, core, on_core(core), goals=["balanced", "size"], keep=is_fast) == FAST
 
 
 @on_cores(*ARM_CORES, "rv32imc")

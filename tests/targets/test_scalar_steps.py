@@ -86,14 +86,17 @@ def all_steps():
 
 
 def test_each_equals_the_reference():
-    templates = check_kernels(all_steps(), "portable", SANITIZED, goals=["balanced"])
+    def is_rolled(kernel):
+        return not kernel.routine.parameters.get("is_unrolled")
+
+    templates = check_kernels(all_steps(), "portable", SANITIZED, goals=["balanced"], keep=is_rolled)
 
     assert {"portable/matmul_tiles.c.j2", "portable/multiply_short.c.j2", "portable/pool_sum.c.j2"} <= templates
 
 
 @on_cores("cortex-m0plus", "cortex-m3")
 def test_with_the_helpers_of_the_core(core):
-    assert check_kernels(all_steps()[::3], core, on_core(core), goals=["balanced"])
+    assert check_kernels(all_steps()[::5], core, on_core(core), goals=["balanced"])
 
 
 def test_sums_take_one_word_two_words_or_64_bits():

@@ -1,12 +1,15 @@
 """Softmax and layer normalization, where the values that go together lie in one piece."""
 
+import math
 from collections.abc import Iterator
 
 from qgen.ir.plan import Kernel
+from qgen.numerics.rounding import INT32_MAX
 from qgen.ops.normalize import Standardize
 from qgen.ops.softmax import NormalizeExp
 from qgen.targets.helium.vectors import LANES, in_vectors, rolled, vectors_for
 from qgen.targets.offers import Task, offers
+from qgen.targets.portable.binary import reaches
 from qgen.targets.portable.lanes import standardize as portable_standardize
 from qgen.targets.portable.softmax import softmax as portable_softmax
 
@@ -33,6 +36,9 @@ def softmax(task: Task[NormalizeExp]) -> Iterator[Kernel]:
 def standardize(task: Task[Standardize]) -> Iterator[Kernel]:
     op = task.op
     (twin,) = rolled(portable_standardize(task))
-    if op.inner == 1 and op.length >= LANES and twin.routine.parameters["is_short"]:
+    lift = max(33 - op.shift, 0)  # of the scores, so that a code lies in the top word of a product
+    largest_score, (reach,) = (math.isqrt(op.length) + 1) << 16, reaches(task, op.zero_point)
+    fits = max(2 * op.length * reach, largest_score << lift) <= INT32_MAX and op.offset_shift + lift < 32
+    if op.inner == 1 and op.length >= LANES and fits and op.shift < 63:
         instructions = 30 + op.outer * (170 + 29 * vectors_for(op.length))
-        yield in_vectors(twin, "standardize", instructions, 480 + 160 * bool(op.length % LANES))
+        yield in_vectors(twin, "standardize", instructions, 480 + 160 * bool(op.length % LANES), lift=lift)

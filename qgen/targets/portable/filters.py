@@ -10,7 +10,8 @@ from qgen.targets.portable.core import Core
 from qgen.targets.portable.finish import Finish
 
 _MOST_PRODUCTS = 400  # in the text
-_LONGEST_CHUNK = 32
+# Of outputs. A long chunk copies fewer inputs twice, and a short one lets the output overlap more of the input.
+_LONG_CHUNK, _SHORT_CHUNK = 32, 8
 
 
 def filter_kernels(task: Task[Convolve], core: Core, finish: Finish) -> Iterator[Kernel]:
@@ -26,7 +27,7 @@ def filter_kernels(task: Task[Convolve], core: Core, finish: Finish) -> Iterator
         tile //= 2
     if tile == 1:
         return
-    chunk = min(sweep.count, _LONGEST_CHUNK)
+    chunk = min(sweep.count, _LONG_CHUNK if sweep.is_padded or not runs_down else _SHORT_CHUNK)
     span = (chunk - 1) * sweep.stride + sweep.extent
     context = {"op": op, "finish": finish, "sweep": sweep, "runs_down": runs_down, "tile": tile, "chunk": chunk}
 
