@@ -31,13 +31,13 @@ def outside(ratios, factor):
     return [(name, round(ratio, 2)) for name, ratio in ratios if not 1 / factor < ratio < factor]
 
 
-@on_cores("cortex-m0plus", "cortex-m3", "rv32imc", "cortex-m55")
+@on_cores("cortex-m0plus", "cortex-m3", "rv32imc", "cortex-m4", "cortex-m55")
 def test_layers(core):
-    assert not outside(estimate_ratios(typical_layers(), core), 1.1 if core == "cortex-m55" else 1.25)
+    assert not outside(estimate_ratios(typical_layers(), core), 1.1 if core in ("cortex-m4", "cortex-m55") else 1.25)
 
 
-@on_cores("cortex-m55")
-def test_the_other_steps_with_helium(core):
+@on_cores("cortex-m4", "cortex-m55")
+def test_the_other_steps(core):
     net = Net()
     image, tokens = net.input(1, 16, 12, 12), net.input(1, 16, 32)
     pooled = net.MaxPool(net.Conv(image, net.normal(16, 16, 1, 1)), kernel_shape=[2, 2], strides=[2, 2])
@@ -48,4 +48,5 @@ def test_the_other_steps_with_helium(core):
     ratios = estimate_ratios(quantized(net, [scaled, net.Add(net.Tanh(attended), tokens), memory]), core)
 
     assert len(ratios) >= 11
-    assert not outside(ratios, 1.5)
+    tuned = [item for item in ratios if core == "cortex-m55" or "dsp/" in item[0] or "recurrence" in item[0]]
+    assert not outside(tuned, 1.5)

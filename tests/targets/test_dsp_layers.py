@@ -4,14 +4,16 @@ from dataclasses import fields, replace
 
 import numpy as np
 
+import qgen
 from qgen.ir.graph import Arithmetic
 from qgen.ir.types import Format
 from qgen.ir.window import Sweep, Window
 from qgen.ops.packed import NibbleConvolve
 from qgen.targets.dsp.winograd import winograd_kernels
-from tests.builds import SANITIZED, on_core
+from tests.builds import CLANG, SANITIZED, on_core
 from tests.kernels import check_kernels, convolution, pointwise, random_window
-from tests.tools import on_cores
+from tests.models import Net, assert_bit_exact
+from tests.tools import needs_tool, on_cores
 
 OUTPUT_TYPES = ("int8", "int8", "int16", "int8", "int8", "int32", "int8")
 GOALS = ("size",)  # which is offered all that the others are
@@ -131,3 +133,25 @@ def test_extreme_layers_have_tuned_kernels(core):
     cases = list(extreme_layers(np.random.default_rng(4)))
     ran = check_kernels(cases, core, SANITIZED, on_core(core), goals=["balanced"])
     assert "dsp/long_sums.c.j2" in ran and all(template.startswith("dsp/") for template in ran)
+
+
+@needs_tool(CLANG)
+@on_cores("cortex-m4")
+def test_every_kind_of_kernel_builds_with_any_flags(core, tmp_path):
+    net = Net()
+    x = net.Conv(net.input(1, 8, 6, 8), net.normal(16, 8, 3, 3), pads=[1] * 4)
+    x = net.Conv(net.Relu(net.Conv(x, net.normal(8, 16, 3, 3), pads=[1] * 4)), net.normal(8, 1, 3, 3), group=8)
+    x = net.MaxPool(net.Conv(x, net.normal(8, 1, 1, 3), group=8), kernel_shape=[2, 2])
+    x = net.Reshape(net.AveragePool(x, kernel_shape=[2, 1]), np.array([1, 8, 6]))
+    path = net.save(tmp_path, net.Softmax(net.MatMul(x, net.Transpose(x, perm=[0, 2, 1]))))
+    options = {"target": core, "calib": net.samples(4), "fast": True}
+    fast, small = (qgen.generate(path, tmp_path / goal, optimize=goal, **options) for goal in ("speed", "size"))
+    kernels = {kernel for model in (fast, small) for step in model.manifest["steps"] for kernel in step["kernels"]}
+    assert kernels >= {
+        f"dsp/{name}" for name in ("layer", "winograd", "depthwise_3x3", "compact", "pool_max", "matmul")
+    }
+
+    for compiler in (None, CLANG):
+        for flags in [("-O0",), ("-O1", "-fno-omit-frame-pointer"), ("-O3",) if compiler else ("-O3", "-flto")]:
+            assert_bit_exact(fast, on_core(core, *flags, compiler=compiler))
+        assert_bit_exact(small, on_core(core, "-Os", "-ffreestanding", compiler=compiler))

@@ -24,10 +24,16 @@ _BLOCKS = (6, 24)
 
 
 def product_kernels(task: Task[Convolve]) -> Iterator[Kernel]:
-    op, size = task.op, task.inputs[0].format.itemsize
-    form, ending = next(((form, ending) for form in _forms(task) if (ending := _ending(task, form))), (None, None))
-    if not form or not ending:
-        return
+    for form in _forms(task):
+        if ending := _ending(task, form):
+            yield from _in_form(task, form, ending)
+            if task.goal == "speed" and form.weight_bits == 8 and not form.is_folded:
+                yield from _in_form(task, Form(form.input_size, 16), ending)  # one more load for two fewer unpacks
+            return
+
+
+def _in_form(task: Task[Convolve], form: Form, ending: Ending) -> Iterator[Kernel]:
+    op, size = task.op, form.input_size
     channels = op.output_channels // op.groups
 
     @functools.cache

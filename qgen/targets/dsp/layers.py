@@ -1,6 +1,7 @@
 """All that a core with the DSP extension can run a layer with."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _FLASH_PRICES = (0.25, 1, 2.5, 6, 15, 40, 100, 1000)
 _RAM_PRICES = (0, 10, 200)
 
 
-def layers(task: Task[Convolve]) -> list[Kernel]:
+def layers(task: Task[Any]) -> list[Kernel]:
     if not {task.inputs[0].format.dtype, task.op.weights.dtype.name} <= {"int8", "int16"}:
         return []
     if task.output.format.dtype not in ("int8", "int16", "int32"):

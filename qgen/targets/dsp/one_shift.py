@@ -41,7 +41,7 @@ def one_shift_form(rescale: Rescale, sums: Array, scale_bits: int, low_halves: A
     if low_halves is not None:
         addend, grain = (addend & ~0xFFFF) + (low_halves & 0xFFFF), 1 << 16
 
-    form = OneShift(*np.zeros((3, len(multiplier)), np.int64), shift)
+    form = OneShift(np.zeros_like(multiplier), multiplier.copy(), addend.copy(), shift)
     left = np.arange(len(multiplier))
     for slope_nudge, addend_nudge in _NUDGES:
         slope, start = (multiplier[left] + slope_nudge).clip(1, INT32_MAX), addend[left] + grain * addend_nudge

@@ -7,7 +7,6 @@ the route is flat: its pixels follow one another down the lines, and are staged 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from qgen.ir.plan import Kernel, Routine, Table, aligned
 from qgen.ir.window import SINGLE, Sweep
@@ -22,7 +21,8 @@ _DRIVER_FRAME_BYTES = 96
 QUAD = 4  # inputs that one step of the arithmetic reads
 
 
-class Axis(NamedTuple):
+@dataclass(frozen=True)
+class Axis:
     count: int
     step: int  # bytes
 

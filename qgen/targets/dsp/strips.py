@@ -127,7 +127,7 @@ def _operands(places: list[int], is_paired: bool, pixels: int, pitch: int) -> li
 def _pack(op: Convolve, patches: Patches, passes: list[Pass], ending: Ending, groups: int) -> Table:
     weights: Array = op.weights.reshape(-1, op.window.rows.kernel, op.window.columns.kernel).astype(np.int64)
     weights = (weights.swapaxes(1, 2) if patches.is_transposed else weights) << ending.scale_bits
-    halves = np.hstack([padded(weights[:, *zip(*one.taps, strict=True)], 2) for one in passes])
+    halves = np.hstack([padded(np.stack([weights[:, row, tap] for row, tap in one.taps], axis=1), 2) for one in passes])
     starts = (op.bias << ending.scale_bits) + ending.offset
     parts = (as_words(starts), as_words(halves, "int16"), as_words(ending.own))
     channels = np.hstack([part.reshape(op.output_channels, -1) for part in parts]).reshape(groups, -1)
