@@ -75,6 +75,8 @@ def layer_errors(folder: Folder, model: Path, samples: Iterable[Sample], stream:
     writers, stages, errors = {step.output: step for step in program.steps}, _stages(folder), []
     for tensor, tally in tallies.items():
         step = writers.get(tally.meaning.value)
+        if step and step.output not in stages:
+            continue
         what = (stages[step.output], step.op.describe(), step.origins) if step else (None, "input", (tensor,))
         errors.append(LayerError(*what, tensor, tally.format.dtype, *tally.figures()))
     return sorted(errors, key=lambda error: -1 if error.step is None else error.step)
@@ -131,9 +133,9 @@ def _telling(graph: Graph, name: str, format: Format) -> Interval:
 
 
 def _stages(folder: Folder) -> dict[str, int]:
-    """For each value, the step of the C that computes it."""
+    """For each value, the step of the C that computes it. The C leaves out what nothing reads."""
     stages = {value: number for number, value in enumerate(folder.step_outputs)}
     for step in reversed(folder.program.steps):
-        for name in step.inputs:
+        for name in step.inputs if step.output in stages else ():
             stages.setdefault(name, stages[step.output])
     return stages

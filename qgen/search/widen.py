@@ -47,7 +47,7 @@ def _search(trials: Trials, plain: Trial, target: float, pinned: Collection[str]
         return plain if plain.sqnr >= target else widest
 
     total = sum(offer.gain for offer in offers)
-    best, last, left, tried = widest, plain, total, [plain.choice, widest.choice]
+    best, last, left, tried = widest, plain, total, [plain, widest]
     too_much, enough = total, 0.0  # of the predicted noise that is left
     for _ in tracked(range(_MOST_TRIALS), _MOST_TRIALS, "widening layers"):
         short = target + _NEAR_ENOUGH_DB / 2 - last.sure_sqnr
@@ -55,10 +55,9 @@ def _search(trials: Trials, plain: Trial, target: float, pinned: Collection[str]
         if not enough < allowed < too_much:
             allowed = math.sqrt(enough * too_much) or too_much / 2
         cover = cheapest_cover(offers, total - allowed)
-        if _merged(cover) in tried:
-            break
-        last, left = trials.run(_merged(cover)), max(total - sum(offer.gain for offer in cover), 0)
-        tried.append(last.choice)
+        choice, left = _merged(cover), max(total - sum(offer.gain for offer in cover), 0)
+        last = next((trial for trial in tried if trial.choice == choice), None) or trials.run(choice)
+        tried.append(last)
         if last.sure_sqnr < target:
             too_much = left
             continue
