@@ -34,8 +34,8 @@ def command(folder: Path, junit: Path | None, **arguments: Any) -> Outcome:
     except QgenError as error:
         if junit:
             write_file(junit, junit_xml(error.report, str(error)))
-        if "layers" in error.report and not click.get_current_context().params["as_json"]:
-            show_layers(error.report["layers"])
+        if isinstance(layers := error.report.get("layers"), list) and not click.get_current_context().params["as_json"]:
+            show_layers(layers)
         raise
     if junit:
         write_file(junit, junit_xml(report))

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx
@@ -29,7 +30,8 @@ def exports(*ops: type) -> Callable[[_Exporter], _Exporter]:
     return register
 
 
-class Held(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Held:
     codes: str
     index: Array  # has the tensor's shape, and holds each element's position in the value
 

@@ -16,7 +16,7 @@ from qgen.ir.meaning import Meaning
 from qgen.ir.program import Program
 from qgen.ir.types import UNBOUNDED, Array, Format, Interval
 from qgen.ops.functions import Function
-from qgen.ops.pools import MaxPool
+from qgen.ops.pools import MaxPool, ReduceMax
 from qgen.ops.recurrent import Lstm
 from qgen.options import Options
 from qgen.rewrite import rewrite
@@ -45,8 +45,8 @@ class _Tally:
 
     def add(self, exact: Array, own: Array, got: Array) -> None:
         gains = 1 if self.meaning.gains is None else self.meaning.gains
-        ends = [end / gains for end in self._telling]
-        exact, own, got = (values.astype(np.float64).clip(*ends) for values in (exact, own, got))
+        floor, ceiling = (end / gains for end in self._telling)
+        exact, own, got = (np.asarray(values.clip(floor, ceiling), np.float64) for values in (exact, own, got))
         outside = 0
         if not self.format.is_float:
             (low, high), half = self.format.range, self.format.scale / 2
@@ -77,8 +77,8 @@ def layer_errors(folder: Folder, model: Path, samples: Iterable[Sample], stream:
         step = writers.get(tally.meaning.value)
         if step and step.output not in stages:
             continue
-        what = (stages[step.output], step.op.describe(), step.origins) if step else (None, "input", (tensor,))
-        errors.append(LayerError(*what, tensor, tally.format.dtype, *tally.figures()))
+        number, text, origins = (stages[step.output], step.op.describe(), step.origins) if step else (None, "input", ())
+        errors.append(LayerError(number, text, origins or (tensor,), tensor, tally.format.dtype, *tally.figures()))
     return sorted(errors, key=lambda error: -1 if error.step is None else error.step)
 
 
@@ -120,7 +120,7 @@ def _telling(graph: Graph, name: str, format: Format) -> Interval:
         return UNBOUNDED
     if readers[0].op.keeps_format:
         after = _telling(graph, readers[0].output, format)
-        return after._replace(low=format.range.low) if isinstance(readers[0].op, MaxPool) else after
+        return after._replace(low=format.range.low) if isinstance(readers[0].op, MaxPool | ReduceMax) else after
     if not isinstance(readers[0].op, Function):
         return UNBOUNDED
     (low, high), reach = format.range, format.range.magnitude * _FAR

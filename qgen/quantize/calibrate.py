@@ -73,7 +73,8 @@ def open_edges(graph: Graph) -> list[tuple[Node, int]]:
 
 def final_vectors(graph: Graph) -> set[str]:
     """Short vectors after the last layers, such as logits. Their rounding would reach the outputs undiminished."""
-    after_layers, before_layers = set(), {carry.written for carry in graph.carries}
+    after_layers: set[str] = set()
+    before_layers = {carry.written for carry in graph.carries}
     for node in graph.nodes:
         if isinstance(node.op, Layer) or not after_layers.isdisjoint(node.inputs):
             after_layers.add(node.output)

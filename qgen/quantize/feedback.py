@@ -30,7 +30,8 @@ def fit_to_data(weights: Weights, inputs: Array, sums: Array, damping: float, fr
     filters = weights.filters.reshape(groups, -1, depth)
     # A weight that the simplifier could drop must stay zero, or the layer would run slower.
     nearest = given.nearest(weights.filters).reshape(filters.shape)
-    is_live = nearest.any(axis=1, keepdims=True) & nearest.any(axis=2, keepdims=True) | (0 not in given.levels)
+    is_live = np.asarray(nearest.any(axis=1, keepdims=True) & nearest.any(axis=2, keepdims=True))
+    is_live |= 0 not in given.levels
     levels, steps, current = np.zeros(filters.shape, np.int64), given.steps, filters.copy()
     for block in np.array_split(np.arange(depth), -(-depth // _BLOCK)):
         place = slice(block[0], block[-1] + 1)

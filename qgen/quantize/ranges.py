@@ -100,16 +100,12 @@ def best_format(spreads: Sequence[Spread], bounds: Interval, given: Array | None
     mass = sum(side.mass.sum() for side in below + above)
     if not mass:
         return Format.covering(seen, "int8")
-    lows, highs = (
-        np.minimum(-seen.low * _TRIALS, max(-bounds.low, 0)),
-        np.minimum(seen.high * _TRIALS, max(bounds.high, 0)),
-    )
-    errors = (
-        np.add.outer(_clipping(below, lows), _clipping(above, highs))
-        + mass * (np.add.outer(lows, highs) / 255) ** 2 / 12
-    )
+    lows = np.minimum(-seen.low * _TRIALS, max(-bounds.low, 0))
+    highs = np.minimum(seen.high * _TRIALS, max(bounds.high, 0))
+    rounding = mass * (np.add.outer(lows, highs) / 255) ** 2 / 12
+    errors = np.add.outer(_clipping(below, lows), _clipping(above, highs)) + rounding
     low, high = np.unravel_index(errors.argmin(), errors.shape)
-    best = Format.covering(Interval(-lows[low], highs[high]), "int8")
+    best = Format.covering(Interval(-float(lows[low]), float(highs[high])), "int8")
     if given is None:
         return best
 

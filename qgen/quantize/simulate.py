@@ -111,7 +111,8 @@ def _products(layer: Dense | Conv, source: Array) -> Array:
         parts.append(convolve(patches.reshape(-1, *patches.shape[2:]), weights, layer.group_count))
     axis, shape = layer.channel_axis(source.ndim - 1), layer.shape(source.shape[1:])
     sums = np.concatenate(parts) + layer.weights.bias.astype(np.float32)
-    return np.moveaxis(sums.reshape(len(source), *shape[:axis], *shape[axis + 1 :], -1), -1, 1 + axis)
+    by_channel: Array = sums.reshape(len(source), *shape[:axis], *shape[axis + 1 :], -1)
+    return np.moveaxis(by_channel, -1, 1 + axis)
 
 
 def work(graph: Graph) -> int:

@@ -35,13 +35,12 @@ def _search(trials: Trials, plain: Trial, target: float, pinned: Collection[str]
     """The offers only predict. So each trial corrects how much of the predicted noise may stay."""
     offers = list(_offers(trials, pinned))
     widest = trials.run(_merged(offers)) if offers else plain
-    if max(widest.sqnr, plain.sqnr) < target:
-        best = max(widest.sqnr, plain.sqnr)
+    if (most := max(widest.sqnr, plain.sqnr)) < target:
         raise CheckFailedError(
             f"{trials.graph.source} does not reach {target:g} dB on the calibration data. With all in 16 bits that may "
-            f"be, it has {best:.1f} dB.\nLower --min-sqnr, free the types that other options fix, or compile with "
+            f"be, it has {most:.1f} dB.\nLower --min-sqnr, free the types that other options fix, or compile with "
             "--activations float32. `qgen verify --layers` shows where the error arises.",
-            {"best_sqnr_db": best},
+            {"best_sqnr_db": most},
         )
     if widest.sure_sqnr < target:
         return plain if plain.sqnr >= target else widest

@@ -50,7 +50,7 @@ def standardize(task: Task[Standardize]) -> Iterator[Kernel]:
 @offers(SubtractLogSum)
 def log_softmax(task: Task[SubtractLogSum]) -> Iterator[Kernel]:
     op = task.op
-    power = Routine("exp_of_minus", "portable/exp_of_minus.c.j2", {"digits": len(op.tables)})
+    power = Routine("exp_of_minus", "portable/exp_of_minus.c.j2", {"lowest": 1, "digits": len(op.tables)})
     yield Kernel(
         Routine("log_softmax", "portable/log_softmax.c.j2", {"op": op}, {"exp_of_minus": power}),
         cycles=task.output.count * (50 + 8 * len(op.tables)) + op.outer * op.inner * 200,
