@@ -21,6 +21,8 @@ from qgen.search.trials import Choice, Trial, Trials
 _MOST_TRIALS = 7
 _NEAR_ENOUGH_DB = 0.7
 _LEAST_MOVE_DB = 0.4
+# Against what a wide input costs. The input is mostly wide by then, and 16 bits by 16 need sums of 64 bits.
+_WIDE_WEIGHTS_SLOWDOWN = 16
 _WORK_AN_ELEMENT = 8  # to write one, in multiplications
 
 
@@ -93,7 +95,8 @@ def _offers(trials: Trials, pinned: Collection[str]) -> Iterator[Offer[Choice]]:
         share = weights.values.size / size
         if name in as_bytes:
             yield Offer(Choice(weights={name: "int8"}), max(noise - as_bytes[name], 0), share / 2)
-        yield Offer(Choice(weights={name: "int16"}), as_bytes.get(name, noise), share + _work(graph, node) / work)
+        cost = share + _WIDE_WEIGHTS_SLOWDOWN * _work(graph, node) / work
+        yield Offer(Choice(weights={name: "int16"}), as_bytes.get(name, noise), cost)
 
 
 def _work(graph: Graph, node: Node) -> int:
