@@ -17,7 +17,8 @@ from qgen.targets.dsp.winograd import winograd_kernels
 from qgen.targets.offers import Task, offers
 
 # In cycles a byte. A kernel that is not the cheapest at any pair of these is not worth offering.
-_FLASH_PRICES = (0.25, 1, 2.5, 6, 15, 40, 100, 1000)
+# The lowest is for a layer inside a recurrence, which runs many times.
+_FLASH_PRICES = (0, 0.25, 1, 2.5, 6, 15, 40, 100, 1000)
 _RAM_PRICES = (0, 10, 200)
 
 

@@ -38,7 +38,7 @@ def _dense(op: Convolve, task: Task[Convolve]) -> Kernel | None:
         return None
     tables, scalars = rescale_arguments(op.rescale)
     tables += [Table("weights", op.weights, "[output channel][input]"), Table("bias", narrowest(op.bias), "[channel]")]
-    return _accumulator("dense", task, matching_rows(op.depth, 1, 0), op.macs * 7, tables, scalars)
+    return _accumulator("dense", task, matching_rows(op.depth, 1, 0), op.macs * 5, tables, scalars)
 
 
 @_kernel.register

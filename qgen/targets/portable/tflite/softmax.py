@@ -6,11 +6,13 @@ from qgen.ir.plan import Kernel, Routine, Table
 from qgen.ops.tflite.softmax import LogShareOfPowers, RowsOfPowers, ShareOfPowers
 from qgen.targets.offers import Task, offers
 from qgen.targets.parts import matching_rows
+from qgen.targets.portable.unrolling import rolled_and_unrolled
 
 
 @offers(ShareOfPowers)
 def softmax(task: Task[ShareOfPowers]) -> Iterator[Kernel]:
-    yield _by_rows("softmax", task.op, code_bytes=280)
+    kernel = _by_rows("softmax", task.op, code_bytes=280)
+    yield from rolled_and_unrolled(kernel, 3 * task.output.count, task.op.length, 90, is_ranged=False)
 
 
 @offers(LogShareOfPowers)
