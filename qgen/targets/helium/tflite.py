@@ -22,6 +22,6 @@ def add(task: Task[RescaledSum]) -> Iterator[Kernel]:
 def softmax(task: Task[ShareOfPowers]) -> Iterator[Kernel]:
     op = task.op
     if op.length >= 2 * LANES and not op.can_overflow:
-        (twin,) = portable_softmax(task)
+        twin = next(iter(portable_softmax(task)))
         each_row = 100 + 9 * (op.length % LANES) + 22 * vectors_for(op.length)
         yield in_vectors(twin, "tflite/softmax", 20 + op.rows * each_row, 420)
