@@ -74,7 +74,10 @@ def estimate_ratios(cases, core):
     with bench.written(core) as folder:
         laps = measure_c(folder, Build(core), "laps", code_stimuli(folder.program)[2]).laps
     return [
-        (f"{step.op.describe()} by {call.kernel.routine.template}", call.kernel.cycles / (lap.cycles or lap.instructions))
+        (
+            f"{step.op.describe()} by {call.kernel.routine.template}",
+            call.kernel.cycles / (lap.cycles or lap.instructions),
+        )
         for step, call, lap in zip(bench.steps, bench.calls, laps, strict=True)
     ]
 
