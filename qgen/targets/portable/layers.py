@@ -21,6 +21,7 @@ from qgen.targets.portable.triples import triple_kernels
 # Weighed against its bytes, a slow kernel would win every small layer, and small models are all small layers.
 _SLOWEST_WORTH_OFFERING = {"speed": 1.25, "balanced": 1.25, "ram": 4.0, "size": 4.0}
 _WORD_PRICES = {"speed": 2, "balanced": 160, "ram": 160, "size": 4000}  # in cycles
+_FEWEST_PRICED_PIXELS = 16  # or dense layers would never pay a word for a faster finish
 
 
 def layer_kernels(task: Task[Convolve], core: Core) -> list[Kernel]:
@@ -38,7 +39,8 @@ def _with_32_bit_sums(task: Task[Convolve], core: Core) -> Iterator[Kernel]:
     if op.sum_bounds(reach + 2 * abs(zero)).max() > INT32_MAX:
         return
     bounds = op.sum_bounds(reach)
-    finish = fit_finish(core, op.rescale, bounds, output, op.bias, _WORD_PRICES[task.goal] / op.window.output_pixels)
+    word_price = _WORD_PRICES[task.goal] / max(op.window.output_pixels, _FEWEST_PRICED_PIXELS)
+    finish = fit_finish(core, op.rescale, bounds, output, op.bias, word_price)
     centred = finish.with_bias(op.bias + zero * op.weights.sum(axis=(1, 2), dtype=np.int64))
     yield tile_kernel(task, core, centred)
     if task.inputs[0].format.dtype == "int8" and op.weights.dtype == np.int8:
