@@ -16,7 +16,7 @@ from tests.models import Net, assert_bit_exact
 from tests.tools import needs_tool, on_cores
 
 OUTPUT_TYPES = ("int8", "int8", "int16", "int8", "int8", "int32", "int8")
-GOALS = ("size",)  # which is offered all that the others are
+GOALS = ("size",)  # which adds the compact kernels
 LAYER_TEMPLATES = {"dsp/layer.c.j2", "dsp/depthwise_3x3.c.j2", "dsp/compact.c.j2"}
 
 

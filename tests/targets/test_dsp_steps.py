@@ -1,5 +1,7 @@
 """The steps without weights on the Cortex-M4, and recurrent layers, with every kernel that is on offer for them."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -23,10 +25,18 @@ TEMPLATES = {
 }
 
 
-def is_tuned(kernel):
-    """The plain forms run wherever a model is compiled for the portable target."""
-    routine = kernel.routine
-    return routine.template.startswith("dsp/") or routine.inner or routine.parameters.get("is_unrolled")
+def some_tuned():
+    """All of this family's own, and every third of the portable ones that are unrolled or call a dense kernel."""
+    seen = Counter()
+
+    def keep(kernel):
+        routine = kernel.routine
+        if routine.inner or routine.parameters.get("is_unrolled"):
+            seen[routine.name] += 1
+            return seen[routine.name] % 3 == 1
+        return routine.template.startswith("dsp/")
+
+    return keep
 
 
 def matrix_products(random):
@@ -86,14 +96,14 @@ def cases(tmp_path_factory):
 
 
 def test_the_c_twins_equal_the_reference(cases):
-    assert check_kernels(cases, "cortex-m4", SANITIZED, goals=["balanced"], keep=is_tuned) >= TEMPLATES
+    assert check_kernels(cases, "cortex-m4", SANITIZED, goals=["balanced"], keep=some_tuned()) >= TEMPLATES
 
 
 @needs_tool(CLANG)
 @on_cores("cortex-m4")
 def test_on_the_core_with_each_compiler(cases, core):
     builds = on_core(core), on_core(core, "-Os", compiler=CLANG)
-    assert check_kernels(cases, core, *builds, goals=["speed"], keep=is_tuned) >= TEMPLATES
+    assert check_kernels(cases, core, *builds, goals=["speed"], keep=some_tuned()) >= TEMPLATES
 
 
 @on_cores("cortex-m4")

@@ -92,7 +92,7 @@ def routes(task: Task[Convolve], blocks: tuple[int, ...], may_flip: bool, may_ga
     row_pixels, is_flat = columns.count, columns.count == 1 or op.window.is_pointwise
     if op.window.is_pointwise:
         rows, columns = Sweep(op.window.output_pixels, op.window.output_pixels), SINGLE
-    line = columns.size * pixel
+    line, blocks = columns.size * pixel, tuple(sorted({min(block, op.window.output_pixels) for block in blocks}))
     if (rows.extent + rows.stride * max(blocks)) * (columns.size + 2 * columns.extent) * pixel > LARGEST_STEP:
         return
 
