@@ -8,7 +8,8 @@ from qgen.data import Samples
 from qgen.emit.manifest import make_manifest
 from qgen.emit.packages import render_package
 from qgen.emit.sources import render_sources
-from qgen.ir.graph import Graph
+from qgen.errors import QgenError
+from qgen.ir.graph import Arithmetic, Graph
 from qgen.ir.plan import Plan
 from qgen.ir.program import Program
 from qgen.ir.storage import encode
@@ -56,5 +57,9 @@ def to_files(plan: Plan, name: str, options: Options, hashes: Mapping[str, Any])
 
 
 def to_record(graph: Graph, samples: Samples) -> list[Entry]:
+    if graph.arithmetic is not Arithmetic.OWN:
+        raise QgenError(
+            f"{graph.source} is quantized already and takes no record. Give it to `qgen generate` as it is."
+        )
     rewritten = rewrite(graph)
     return list(entries_for(tune(rewritten, observe(rewritten, samples), Options(fast=True)), graph))

@@ -27,7 +27,10 @@ def explain(path: Path, node: str) -> Json:
     if not steps and not notes:
         known = [name for step in manifest["steps"] for name in step["origins"]]
         known += [name for note in manifest["notes"] for name in note["nodes"]]
-        raise QgenError(f"{path} has nothing from a node named {node!r}{nearest(node, known)}.")
+        raise QgenError(
+            f"{path} has nothing from a node named {node!r}{nearest(node, known)}. "
+            "A node leaves nothing if no output needs it, or if it reads only constants and shapes."
+        )
     return {"kind": "node", "node": node, "steps": steps, "notes": notes}
 
 

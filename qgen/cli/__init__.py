@@ -2,11 +2,12 @@
 
 import click
 
+from qgen.cli.outcome import Commands
 from qgen.discovery import import_modules
 from qgen.version import __version__
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="qgen")
 def main() -> None:
     """Compile a trained model to plain, verified int8 C for microcontrollers.

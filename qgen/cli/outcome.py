@@ -1,7 +1,9 @@
 """What every command does with its result, its warnings and its errors."""
 
+import contextlib
 import functools
 import io
+import itertools
 import json
 import logging
 import sys
@@ -17,6 +19,20 @@ from qgen.progress import SHOW_PROGRESS
 Result: TypeAlias = dict[str, Any]
 Outcome: TypeAlias = tuple[Result, Callable[[Result], None]]  # and how to show it to a person
 
+_WRITTEN = {"output", "junit", "depfile", "stamp"}  # the options that name a file to write
+
+
+class Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        """A wrong flag fails before `reported` runs, and a script that asked for JSON needs it then too."""
+        as_json = "--json" in ctx.args
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if as_json:
+                click.echo(json.dumps({"error": error.format_message()}, indent=2))
+            raise
+
 
 def reported(action: Callable[..., Outcome]) -> Callable[..., None]:
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON object on standard output.")
@@ -29,6 +45,7 @@ def reported(action: Callable[..., Outcome]) -> Callable[..., None]:
             sys.stdout.reconfigure(errors="backslashreplace")
         SHOW_PROGRESS.set(True)
         try:
+            _check_inputs_survive(arguments)
             result, show = _within_memory(action, arguments)
         except QgenError as error:
             click.echo(f"error: {error}", err=True)
@@ -43,6 +60,14 @@ def reported(action: Callable[..., Outcome]) -> Callable[..., None]:
             show(result)
 
     return run
+
+
+def _check_inputs_survive(arguments: dict[str, object]) -> None:
+    paths = {key: path for key, path in arguments.items() if isinstance(path, Path)}
+    for written, read in itertools.product(paths.keys() & _WRITTEN, paths.keys() - _WRITTEN):
+        with contextlib.suppress(OSError):  # whoever opens the file reports that
+            if paths[written].is_file() and paths[written].samefile(paths[read]):
+                raise QgenError(f"{paths[written]} is also an input of this command. Name another with --{written}.")
 
 
 def _within_memory(action: Callable[..., Outcome], arguments: dict[str, object]) -> Outcome:
