@@ -21,10 +21,11 @@ def threshold_checks(figures: list[Fidelity], min_sqnr: float | None, min_accura
             detail = f"the SQNR of {output!r} is {sqnr:.2f} dB, and --min-sqnr asks for {min_sqnr:g}"
             checks.append(_check(f"SQNR of {output}", sqnr >= min_sqnr, detail))
     if min_accuracy is not None:
-        if not figures or figures[0].accuracy is None:
+        accuracy = next((figure.accuracy for figure in figures if figure.accuracy is not None), None)
+        if accuracy is None:
             raise QgenError("--min-accuracy needs --data with labels. Give them with --labels or --label-column.")
-        detail = f"the accuracy is {figures[0].accuracy:.4f}, and --min-accuracy asks for {min_accuracy:g}"
-        checks.append(_check("accuracy", figures[0].accuracy >= min_accuracy, detail))
+        detail = f"the accuracy is {accuracy:.4f}, and --min-accuracy asks for {min_accuracy:g}"
+        checks.append(_check("accuracy", accuracy >= min_accuracy, detail))
     return checks
 
 

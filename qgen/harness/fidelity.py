@@ -36,13 +36,19 @@ def decibels(signal: float, noise: float) -> float:
 def fidelities(
     ports: tuple[Port, ...], ours: list[Sample], source: list[Sample] | None, labels: Array | None
 ) -> list[Fidelity]:
-    """Labels are held against the first output."""
-    results = []
+    """Labels are held against the first output that is a class or a score for each class, or else against the first."""
+    results, judged = [], next((number for number, port in enumerate(ports) if _classifies(port, labels)), 0)
     for number, port in enumerate(ports):
         got = np.stack([sample[number] for sample in ours])
         expected = None if source is None else np.stack([sample[number] for sample in source])
-        results.append(_fidelity(port, got, expected, labels if number == 0 else None))
+        results.append(_fidelity(port, got, expected, labels if number == judged else None))
     return results
+
+
+def _classifies(port: Port, labels: Array | None) -> bool:
+    if port.is_label or labels is None:
+        return port.count == 1
+    return port.count == max(port.shape, default=1) and max(port.count, 2) > int(labels.max())
 
 
 def _fidelity(port: Port, got: Array, expected: Array | None, labels: Array | None) -> Fidelity:

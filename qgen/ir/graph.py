@@ -108,7 +108,7 @@ class Graph:
     arithmetic: Arithmetic = Arithmetic.OWN
     carries: tuple[Carry, ...] = ()
     notes: tuple[Note, ...] = ()
-    absent: frozenset[str] = frozenset()  # keys of source nodes that compute nothing at run time
+    absent: frozenset[str] = frozenset()  # keys of source nodes and tensors that do not exist at run time
     in_float: bool = False  # a node that has no scale computes in float32, so nothing needs calibrating
     gains: Mapping[str, Array] = field(default_factory=dict)  # of the tensors that equalizing has scaled
 

@@ -45,7 +45,7 @@ class Keys:
         for tensor in (key, key.removesuffix(_TENSOR_SUFFIX)):
             if tensor in self._graph.tensors:
                 return Place(tensor=tensor)
-        if key in self._graph.absent or (names_input and name in self._graph.absent):
+        if not self._graph.absent.isdisjoint((key, name if names_input else key.removesuffix(_TENSOR_SUFFIX))):
             return Place()
         raise BadEntryError(f"it names no node of the model{nearest(key, [*self._by_name, *self._by_alias])}")
 

@@ -125,3 +125,49 @@ def test_a_damaged_folder_is_refused(folder, tmp_path, file):
     broken = shutil.copytree(folder, tmp_path / "broken")
     (broken / file).write_bytes((broken / file).read_bytes()[:-40])
     assert file in qgen("inspect", broken, status=2).stderr
+
+
+def test_a_wrong_flag_is_reported_as_json_too():
+    assert "cortex-m4" in report("generate", MODEL, "--target", "m4", status=2)["error"]
+
+
+def test_no_command_writes_over_its_own_input(folder, tmp_path):
+    model, data = (shutil.copyfile(file, tmp_path / file.name) for file in (MODEL, CALIB))
+    assert "also an input" in qgen("calibrate", model, "--calib", data, "-o", model, status=2).stderr
+    assert "also an input" in qgen("run", folder, "--data", data, "-o", data, status=2).stderr
+    assert (model.read_bytes(), data.read_bytes()) == (MODEL.read_bytes(), CALIB.read_bytes())
+
+
+def test_calibrate_refuses_a_model_that_takes_no_record(tmp_path):
+    net = Net()
+    net.DequantizeLinear(net.QuantizeLinear(net.input(1, 4), 0.1, np.int8(0)), 0.1, np.int8(0))
+    np.savez(tmp_path / "data.npz", **net.samples())
+    words = ("calibrate", net.save(tmp_path), "--calib", tmp_path / "data.npz", "-o", tmp_path / "record.txt")
+    assert "quantized already" in qgen(*words, status=2).stderr
+
+
+@pytest.fixture
+def two_heads(tmp_path):
+    """A model whose first output is a feature map and whose second holds the scores, with its record and data."""
+    net = Net()
+    features = net.Relu(net.Conv(net.input(1, 2, 4, 4), net.normal(3, 2, 3, 3)), outputs=["features"])
+    scores = net.Softmax(net.MatMul(net.Flatten(features), net.normal(12, 4), name=""), outputs=["scores"])
+    model, data, record = net.save(tmp_path, features, scores), tmp_path / "data.npz", tmp_path / "record.txt"
+    np.savez(data, **net.samples())
+    qgen("calibrate", model, "--calib", data, "-o", record)
+    return model, record, data
+
+
+def test_a_whole_models_record_serves_a_part_of_it(two_heads, tmp_path):
+    model, record, _ = two_heads
+    cut = report("generate", model, "--record", record, "--outputs", "features", "-o", tmp_path / "out")
+    assert [port["name"] for port in cut["outputs"]] == ["features"]
+
+
+def test_labels_are_held_against_the_output_that_classifies(two_heads, tmp_path):
+    (model, record, data), out = two_heads, tmp_path / "out"
+    qgen("generate", model, "--record", record, "-o", out)
+    qgen("run", out, "--data", data, "-o", tmp_path / "got.npz", "--engine", "numpy")
+    np.save(tmp_path / "labels.npy", np.load(tmp_path / "got.npz")["scores"].argmax(-1).ravel())
+    verified = report("verify", out, "--data", data, "--labels", tmp_path / "labels.npy", "--min-accuracy", 1)
+    assert [output["accuracy"] for output in verified["outputs"]] == [None, 1]

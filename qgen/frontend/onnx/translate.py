@@ -49,7 +49,8 @@ def read_onnx(path: Path, content: bytes, options: ReadOptions) -> Model:
             if name not in builder.tensors:
                 raise QgenError(f"{path}: output {name!r} does not depend on any input. Leave it out with --outputs.")
         present = {key for node in builder.nodes for key in (node.name, *node.aliases)}
-        absent = frozenset(key for node in source.node for key in (node.name, *module_paths(node))) - present
+        named = {key for node in source.node for key in (node.name, *module_paths(node), *node.output)}
+        absent = frozenset({*named, *(info.name for info in source.input)} - present - builder.tensors.keys())
         codes.type_boundary(scope, tuple(inputs), outputs)
         arithmetic = Arithmetic.ONNX if scope.is_quantized else Arithmetic.OWN
         graph = Graph(
