@@ -45,7 +45,11 @@ def _coded_layer(writer: Writer, op: CodedConvolve) -> None:
 
 @exports(PoolMax)
 def _max_pool(writer: Writer, op: PoolMax) -> None:
-    largest = _pool(writer, "MaxPool", op.window, op.channels, writer.inputs[0].format.range.low)
+    given = writer.inputs[0].format
+    largest = _pool(writer, "MaxPool", op.window, op.channels, given.range.low)
+    if writer.output.clamp not in (None, (given.low, given.high)):
+        # ONNX Runtime would add this pair between the pool and the Clip itself, in a form that it then cannot load.
+        largest = writer.dequantized(writer.quantized(largest, given), given)
     writer.write(largest, _results(op.window, op.channels))
 
 

@@ -47,6 +47,13 @@ def test_each_layer(tmp_path, layer):
     assert_nearer_than_float(net, tmp_path, *(layer(net, random_image(net)).name for _ in range(5)))
 
 
+def test_a_max_pool_that_clamps(tmp_path):
+    net = Net()
+    pooled = net.MaxPool(net.Conv(net.input(1, 2, 6, 6), net.normal(3, 2, 1, 1)), kernel_shape=[2, 2])
+    net.Conv(net.Clip(pooled, 0.5, 1.5), net.normal(3, 3, 1, 1))
+    assert_nearer_than_float(net, tmp_path)
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_random_graphs(tmp_path, seed):
     net, output = random_net(seed)
