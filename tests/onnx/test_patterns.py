@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import qgen
+from qgen.ops.functions import gelu
 from tests.models import Net, check, descriptions
 
 CHAINS = {
@@ -35,6 +37,27 @@ def test_a_normalization_in_primitives_is_one_step(tmp_path, centred, divides):
     assert len(descriptions(check(net, tmp_path, min_sqnr=38))) == 1
 
 
+@pytest.mark.parametrize("variance", ["plain", "of moments", "of shifted moments"])
+@pytest.mark.parametrize("expanded", [False, True])
+def test_a_normalization_as_keras_writes_it_is_one_step(tmp_path, variance, expanded):
+    net = Net()
+    x = net.input(1, 5, 16)
+    mean = net.ReduceMean(x, axes=[-1])
+    centred = net.Sub(x, mean)
+    u = x if variance == "of moments" else centred
+    spread = net.ReduceMean(net.Mul(u, u), axes=[-1])
+    if variance != "plain":
+        first = mean if u == x else net.ReduceMean(u, axes=[-1])
+        spread = net.Max(net.Sub(spread, net.Mul(first, first)), 0.0)
+    factor = net.Mul(net.Reciprocal(net.Sqrt(net.Add(spread, 1e-3))), net.random.uniform(-2, 2, 16))
+    if expanded:
+        shift = net.Mul(mean, factor) if variance == "plain" else net.Mul(net.Neg(mean), factor)
+        net.Add(net.Mul(x, factor), (net.Sub if variance == "plain" else net.Add)(net.normal(16), shift))
+    else:
+        net.Add(net.Mul(centred, factor), net.normal(16))
+    assert len(descriptions(check(net, tmp_path, min_sqnr=38, build=None))) == 1
+
+
 @pytest.mark.parametrize("by_where", [True, False])
 def test_attention_with_a_causal_mask(tmp_path, by_where):
     net, seen = Net(), np.tri(6, dtype=bool)
@@ -44,3 +67,12 @@ def test_attention_with_a_causal_mask(tmp_path, by_where):
     masked = net.Where(seen, scores, -np.inf) if by_where else net.Add(scores, np.where(seen, 0, -1e9))
     net.MatMul(net.Softmax(masked), value)
     check(net, tmp_path)
+
+
+def test_gelu_as_tf2onnx_writes_it_is_one_table(tmp_path):
+    net, samples = Net(), np.linspace(-3, 3, 64, dtype="float32").reshape(16, 4)
+    x = net.input(1, 4)
+    net.Mul(net.Mul(x, 0.5), net.Erfc(net.Mul(net.Neg(x), 0.5**0.5)))
+    model = qgen.generate(net.save(tmp_path), tmp_path / "out", calib=samples, fast=True)
+    assert len(descriptions(model)) == 1
+    assert np.allclose(model.run(samples, engine="numpy").reshape(16, 4), gelu(samples), atol=0.03)

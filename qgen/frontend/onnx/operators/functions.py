@@ -22,6 +22,7 @@ _PLAIN: dict[str, Callable[[Array], Array]] = {
     "Cos": np.cos,
     "Cosh": np.cosh,
     "Erf": erf,
+    "Erfc": lambda x: 1 - erf(x),  # not in the standard, but tf2onnx writes it for Keras's GELU
     "Exp": np.exp,
     "Floor": np.floor,
     "HardSwish": hard_swish,
