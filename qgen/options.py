@@ -3,8 +3,10 @@
 import math
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from numbers import Real
+from operator import index
 from typing import Any
 
 from qgen.errors import QgenError, nearest
@@ -77,14 +79,25 @@ class Options:
             check_choice(key, given[key], _CHOICES[key])
         for key in given.keys() & {"max_ram", "max_flash"}:
             given[key] = byte_count(given[key])
+        for key in given.keys() & {option.name for option in fields(cls) if option.type is bool}:
+            given[key] = bool(given[key])
         outputs = given.get("outputs", ())
         given["outputs"] = (outputs,) if isinstance(outputs, str) else tuple(outputs)
-        given["input_shapes"] = {k: tuple(map(int, v)) for k, v in sorted(given.get("input_shapes", {}).items())}
-        given["states"] = dict(sorted(given.get("states", {}).items()))
+        given["input_shapes"] = _by_input(
+            given, "input_shapes", lambda sizes: tuple(map(index, sizes)), "(1, 3, 96, 96)"
+        )
+        given["states"] = _by_input(given, "states", str, '"OUTPUT"')
         given["weights"] = weight_formats(given.get("weights", {}))
         if "min_sqnr" in given:
             given["min_sqnr"] = _decibels(given["min_sqnr"])
         return cls(**given)
+
+
+def _by_input(given: Mapping[str, Any], key: str, convert: Callable[[Any], object], example: str) -> dict[str, object]:
+    try:
+        return {name: convert(value) for name, value in sorted(given.get(key, {}).items())}
+    except (AttributeError, TypeError):
+        raise QgenError(f'{key} is {given[key]!r}. Give a dict such as {{"INPUT": {example}}}.') from None
 
 
 def weight_formats(choice: str | Iterable[str] | Mapping[str, str]) -> dict[str, str]:
@@ -101,7 +114,7 @@ def weight_formats(choice: str | Iterable[str] | Mapping[str, str]) -> dict[str,
 
 
 def _decibels(value: object) -> float:
-    if not isinstance(value, int | float) or not 0 < value < math.inf:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
         raise QgenError(f"--min-sqnr is {value!r}. Give a positive number of dB, such as 40.")
     return float(value)
 

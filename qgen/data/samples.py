@@ -51,6 +51,12 @@ class DataOptions:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
 
+    def __post_init__(self) -> None:
+        """A caller may write a number, a list or an array, as for the flags."""
+        object.__setattr__(self, "label_column", None if self.label_column is None else str(self.label_column))
+        for name in ("mean", "std"):
+            object.__setattr__(self, name, tuple(np.ravel(getattr(self, name)).tolist()))
+
 
 @dataclass(frozen=True, eq=False)
 class Samples:

@@ -1,5 +1,6 @@
 """How near the integer model comes to the source model, and to the labels."""
 
+import logging
 import math
 from dataclasses import dataclass
 
@@ -64,6 +65,9 @@ def _fidelity(port: Port, got: Array, expected: Array | None, labels: Array | No
         if port.is_label or port.count > 1:
             figures["top1_agreement"] = np.mean(classes(got) == classes(expected))
     if labels is not None and (port.count == 1 or not port.is_label):
+        if not port.is_label and labels.max() >= max(port.count, 2):
+            text = "a label is %d, but output %r has the classes 0 to %d. Check that the labels count from 0."
+            logging.getLogger("qgen").warning(text, labels.max(), port.name, max(port.count - 1, 1))
         figures["accuracy"] = np.mean(classes(got) == labels)
         if expected is not None:
             figures["source_accuracy"] = np.mean(classes(expected) == labels)
