@@ -86,7 +86,8 @@ def _planning_seconds(layers: int, work: Path) -> dict[str, float]:
         nodes.append(helper.make_node("Add", [last, names[3]], [last := names[4]]))
     random = np.random.default_rng(0)
     model = _save(nodes, {"w": random.normal(0, 0.03, (8, 8, 3, 3))}, (1, 8, 16, 16), work)
-    program = qgen.generate(model, tempfile.mkdtemp(dir=work), calib=random.normal(size=(16, 8, 16, 16))).folder.program
+    samples = random.normal(size=(16, 8, 16, 16))
+    program = qgen.generate(model, tempfile.mkdtemp(dir=work), calib=samples, fast=True).folder.program
     options = {goal: Options("cortex-m4", goal) for goal in ("balanced", "ram")}
     return {goal: _seconds(make_plan, program, options[goal]) for goal in options}
 
