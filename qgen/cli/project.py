@@ -25,7 +25,8 @@ def read_project(path: Path, command: click.Command) -> dict[str, dict[str, Any]
     if not isinstance(models, dict) or not models or not all(isinstance(table, dict) for table in models.values()):
         raise QgenError(f"{path} lists no model. Add a table [models.NAME] with the keys `model` and `output`.")
 
-    project = {}
+    project: dict[str, dict[str, Any]] = {}
+    places: dict[Path, str] = {}
     for name, table in models.items():
         where = f" in [models.{name}]"
         _check_keys(path, table, [*_options(command), "model"], where)
@@ -37,6 +38,11 @@ def read_project(path: Path, command: click.Command) -> dict[str, dict[str, Any]
             project[name] = command.make_context(command.name, words).params
         except click.UsageError as error:
             raise QgenError(f"{path}{where}: {error.format_message()}") from None
+        place = project[name]["output"] / project[name]["name"]
+        if (first := places.setdefault(place, name)) != name:
+            raise QgenError(
+                f"{path}: [models.{first}] and [models.{name}] both write {place}.c. Give each its own `name`."
+            )
     return project
 
 
@@ -59,7 +65,7 @@ def _words(settings: Mapping[str, object], command: click.Command, folder: Path)
                 f"`{key}` takes {'true or false' if option.is_flag else 'a value, not true or false'}."
             )
         if isinstance(value, dict):
-            value = [f"{name}={item}" for name, item in value.items()]
+            value = [f"{name}={'x'.join(map(str, v)) if isinstance(v, list) else v}" for name, v in value.items()]
         if option.is_flag:
             yield from [f"--{key}"] if value else []
         elif isinstance(value, list):

@@ -9,10 +9,10 @@ from qgen.ir.types import Array
 
 LINE_WIDTH = 120
 _LONGEST_COMMENT = 400
-# NAME.h would hide these from every file that is built with the folder on its include path.
+# NAME.h would hide these from every file that is built with the folder on its include path. The harness is qgen's own.
 _SYSTEM_HEADER = re.compile(
-    "alloca|assert|complex|ctype|endian|errno|features|fenv|float|inttypes|limits|locale|malloc|math|memory|newlib|"
-    "picolibc|setjmp|signal|std(arg|bool|def|int|io|lib)|strings?|time|unistd|wchar",
+    "alloca|assert|complex|ctype|endian|errno|features|fenv|float|harness|inttypes|limits|locale|malloc|math|memory|"
+    "newlib|picolibc|setjmp|signal|std(arg|bool|def|int|io|lib)|strings?|time|unistd|wchar",
     re.IGNORECASE,
 )
 

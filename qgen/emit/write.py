@@ -52,6 +52,8 @@ def _differs(folder: Path, name: str, file: str, content: bytes) -> bool:
     if not path.exists():
         return True
     old = path.read_bytes() if path.is_file() else None
+    if old != content and (owner := _other_owner(folder, name, file)):
+        raise QgenError(f"{path} belongs to the model {owner!r}. Choose another --name or -o.")
     if old is None or not (old == content or _is_ours(folder, name, file, old)):
         raise QgenError(f"{path} exists and qgen did not write it. Move it, or choose another --name or -o.")
     return old != content
@@ -60,12 +62,25 @@ def _differs(folder: Path, name: str, file: str, content: bytes) -> bool:
 def _is_ours(folder: Path, name: str, file: str, content: bytes) -> bool:
     if not content or content.startswith(_BANNER) or file == f"{name}.qgen":
         return True
+    if (listed := _listed_files(folder, name)) is not None:
+        return file in listed
+    header = folder / f"{name}.h"  # the manifest itself is damaged, as by a merge conflict
+    return file == f"{name}.json" and header.is_file() and header.read_bytes().startswith(_BANNER)
+
+
+def _other_owner(folder: Path, name: str, file: str) -> str | None:
+    """The models `a` and `a_weights` would share a file, and so would any two packages."""
+    others = (program.stem for program in sorted(folder.glob("*.qgen")) if program.stem != name)
+    return next((other for other in others if file in (_listed_files(folder, other) or ())), None)
+
+
+def _listed_files(folder: Path, name: str) -> list[str] | None:
+    """Those in a model's manifest, or None if that cannot be read."""
     try:
         manifest = json.loads((folder / f"{name}.json").read_bytes())
-        return bool(manifest["generator"] == GENERATOR and file in manifest["files"] + manifest["package_files"])
+        return [*manifest["files"], *manifest["package_files"]] if manifest["generator"] == GENERATOR else []
     except (OSError, ValueError, KeyError, TypeError):
-        header = folder / f"{name}.h"  # the manifest itself is damaged, as by a merge conflict
-        return file == f"{name}.json" and header.is_file() and header.read_bytes().startswith(_BANNER)
+        return None
 
 
 def _swap_in(folder: Path, files: Mapping[str, bytes]) -> None:

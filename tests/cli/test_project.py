@@ -18,7 +18,7 @@ model = "model.onnx"
 output = "gen/second"
 max_ram = "4k"
 keep-dead-channels = true
-input-shape = { image = "1x1x28x28" }
+input-shape = { image = [1, 1, 28, 28] }
 outputs = ["logits"]
 """
 
@@ -65,6 +65,7 @@ def test_check_fails_on_stale_files_and_writes_nothing(project):
         ("max_ram", "max_rum", "no key 'max_rum' in [models.second] (nearest: 'max-ram'"),
         ("target =", "taget =", "(nearest: 'target'"),
         ("cortex-m3", "cortex-m5", "'cortex-m5' is not one of"),
+        ('output = "gen/second"', 'output = "gen/first"\nname = "first"', "both write"),
         ("= true", '= "yes"', "true or false"),
         ('output = "gen/first"', "", "needs the keys"),
         ("[models.first]", "[models.first", "line 4"),

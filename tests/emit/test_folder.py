@@ -33,6 +33,14 @@ def test_the_same_inputs_give_the_same_bytes_and_no_paths(tmp_path):
     )
 
 
+def test_a_model_does_not_take_the_file_of_another(tmp_path):
+    example(tmp_path, name="net")
+    before = contents(tmp_path)
+    with pytest.raises(qgen.QgenError, match=r"net_weights\.c belongs to the model 'net'"):
+        example(tmp_path, name="net_weights")
+    assert contents(tmp_path) == before
+
+
 def test_unchanged_files_and_other_peoples_are_not_touched(tmp_path):
     (tmp_path / "main.c").write_text("mine")
     example(tmp_path)
