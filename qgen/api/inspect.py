@@ -47,12 +47,15 @@ def _describe_record(path: Path) -> Json:
 
 def _describe_model(path: Path, options: ReadOptions) -> Json:
     model = read_model(path, options)
+    inputs, outputs = model.inputs, model.outputs
+    if graph := model.translated:  # as --state and --io-layout leave them
+        inputs, outputs = ({name: graph.tensors[name].shape for name in ends} for ends in (graph.inputs, graph.outputs))
     return {
         "kind": "model",
         "file": str(path),
         "format": model.description,
-        "inputs": [{"name": name, "shape": shape} for name, shape in model.inputs.items()],
-        "outputs": [{"name": name, "shape": shape} for name, shape in model.outputs.items()],
+        "inputs": [{"name": name, "shape": shape} for name, shape in inputs.items()],
+        "outputs": [{"name": name, "shape": shape} for name, shape in outputs.items()],
         "operators": dict(model.operators),
         "unsupported": [asdict(problem) for problem in model.problems],
     }

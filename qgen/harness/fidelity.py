@@ -10,6 +10,7 @@ from qgen.harness.driver import Sample
 from qgen.ir.program import Port
 from qgen.ir.types import Array
 
+EXACT_DB = 200.0  # no rounding of a float32 is so small
 _FLOOR = 1e-30  # keeps the SQNR of an exact match finite, as JSON needs
 
 
@@ -31,7 +32,8 @@ def sqnr_db(expected: Array, got: Array) -> float:
 
 
 def decibels(signal: float, noise: float) -> float:
-    return 10 * math.log10((signal + _FLOOR) / (noise + _FLOOR))
+    ratio = 10 * math.log10((signal + _FLOOR) / (noise + _FLOOR))
+    return ratio if noise else max(ratio, EXACT_DB)
 
 
 def fidelities(

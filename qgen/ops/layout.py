@@ -23,7 +23,7 @@ class Rearrange(Op):
 
     def lower(self, site: Site) -> View:
         view = site.input()
-        site.note("needs no step: it changes only how its readers index the data")
+        site.note("its reshaping needs no step: that changes only how the readers index the data")
         return view.at(self.evaluate(view.index))
 
 

@@ -68,7 +68,12 @@ class _Lowering:
         self._write_states()
         self._notes += [Note((), f"{total} {what}", "summary") for what, total in self._totals.items()]
         program = Program(
-            tuple(builder.values), tuple(builder.steps), inputs, outputs, tuple(self._states), tuple(self._notes)
+            tuple(builder.values),
+            tuple(builder.steps),
+            inputs,
+            outputs,
+            tuple(self._states),
+            tuple(dict.fromkeys(self._notes)),
         )
         program = replace(program, meanings=self._meanings())
         program.check()

@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from qgen.harness.fidelity import EXACT_DB
 from qgen.ir.types import shape_text
 from qgen.report.console import printable
 from qgen.resources import resource
@@ -32,10 +33,14 @@ def render_report(survey: _Json) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(shape=shape_text, text=printable, number="{:,}".format)
+    environment.filters.update(shape=shape_text, text=printable, number="{:,}".format, decibels=_decibels)
     steps = _steps(survey)
     context = survey | {"steps": steps, "blocks": _blocks(survey["manifest"]), "nodes": _nodes(survey["manifest"])}
     return environment.get_template("page.html.j2").render(context)
+
+
+def _decibels(value: float, unit: str = "") -> str:
+    return "exact" if value >= EXACT_DB else f"{value:.1f}{unit}"
 
 
 def _steps(survey: _Json) -> list[_Json]:

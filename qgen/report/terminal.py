@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from qgen.harness.fidelity import EXACT_DB
 from qgen.ir.types import shape_text
 from qgen.report.console import facts, line, table
 
@@ -39,10 +40,17 @@ def show_verification(report: _Json) -> None:
 
 
 def show_layers(layers: list[_Json]) -> None:
-    figures = ("step", "description", "type", "own_sqnr_db", "sqnr_db")
     table(
         ("Step", "Layer", "Type", "Own SQNR, dB", "Accumulated", "Clipped, %", "From"),
-        ((*map(layer.get, figures), 100 * layer["clipped"], ", ".join(layer["origins"])) for layer in layers),
+        (
+            (
+                *map(layer.get, ("step", "description", "type")),
+                *("exact" if layer[key] >= EXACT_DB else layer[key] for key in ("own_sqnr_db", "sqnr_db")),
+                100 * layer["clipped"],
+                ", ".join(layer["origins"]),
+            )
+            for layer in layers
+        ),
     )
 
 
@@ -73,6 +81,8 @@ def _show_fidelities(outputs: list[_Json], against: str) -> None:
     }
     for output in outputs:
         rows = [(label, text.format(output[key])) for key, (label, text) in figures.items() if output[key] is not None]
+        if output["largest_error"] == 0:
+            rows[0] = ("SQNR", f"exact against {against}")
         if rows:
             line(f"Output {output['output']!r}")
             facts(rows)

@@ -171,3 +171,15 @@ def test_labels_are_held_against_the_output_that_classifies(two_heads, tmp_path)
     np.save(tmp_path / "labels.npy", np.load(tmp_path / "got.npz")["scores"].argmax(-1).ravel())
     verified = report("verify", out, "--data", data, "--labels", tmp_path / "labels.npy", "--min-accuracy", 1)
     assert [output["accuracy"] for output in verified["outputs"]] == [None, 1]
+
+
+def test_inspect_shows_the_ports_as_the_options_leave_them():
+    assert report("inspect", MODEL, "--io-layout", "nhwc")["inputs"] == [{"name": "image", "shape": [1, 28, 28, 1]}]
+
+
+def test_an_output_without_error_is_called_exact(two_heads, tmp_path):
+    model, record, _ = two_heads
+    qgen("generate", model, "--record", record, "-o", tmp_path / "a")
+    qgen("generate", model, "--record", record, "-o", tmp_path / "b", "--weights", "matmul3_out=int4")
+    features, scores = qgen("diff", tmp_path / "a", tmp_path / "b").stdout.split("Output '")[1:]
+    assert "exact against" in features and " dB against" in scores
