@@ -23,14 +23,15 @@ class Setup:
     scales: str | None = None  # for float models: "record" or "calib"
 
 
-_IMAGE_MODELS = ("mlperf_vww_int8", "tflm_person_detect")
 SETUPS = {
     **{core: Setup(core) for core in ("cortex-m4", "cortex-m55", "cortex-m3", "cortex-m0plus", "rv32imc")},
     "freestanding": Setup("cortex-m4", cflags=("-Os", "-ffreestanding")),
     "portable": Setup("rv32imc", {"target": "portable"}),
     **{goal: Setup("cortex-m4", {"optimize": goal}) for goal in ("speed", "size", "ram")},
-    "stream": Setup("cortex-m4", {"optimize": "ram", "stream_input": True}, models=_IMAGE_MODELS),
-    "all channels": Setup("cortex-m4", {"keep_dead_channels": True}, models=_IMAGE_MODELS),
+    "stream": Setup(
+        "cortex-m4", {"optimize": "ram", "stream_input": True}, models=("mlperf_vww_int8", "tflm_person_detect")
+    ),
+    "all channels": Setup("cortex-m4", {"keep_dead_channels": True}, models=("mlperf_vww_int8",)),
     **{source: Setup("cortex-m4", models=tuple(FLOAT_TWINS), scales=source) for source in ("record", "calib")},
 }
 

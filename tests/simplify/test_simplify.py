@@ -12,12 +12,12 @@ from qgen.simplify import simplify
 from tests.models import Net
 
 
-def simplified(net, folder, *outputs):
+def simplified(net, folder, *outputs, keep_dead_channels=False):
     """The steps after the passes, once the outputs are seen to be the same bit for bit."""
     graph = rewrite(read_model(net.save(folder, *outputs), ReadOptions()).graph())
     samples = read_samples(net.samples(), [InputSpec(name, shape) for name, shape in net.inputs.items()])
     before = lower(calibrate_graph(graph, observe(graph, samples)), BoundaryTypes())
-    after = simplify(before)
+    after = simplify(before, keep_dead_channels)
     for sample in code_stimuli(before):
         expected, got = before.trace(sample), after.trace(sample)
         for port in before.outputs:
@@ -37,6 +37,7 @@ def test_constant_channels_go_through_pools_and_depthwise_layers_into_a_bias(tmp
     net.Gemm(net.Flatten(features), net.normal(2, 63), transB=1)
     steps = simplified(net, tmp_path)
     assert (steps[0], steps[-1]) == ("conv 8x8x1 -> 6x6x4, kernel 3x3", "dense 36 -> 2")
+    assert simplified(net, tmp_path, keep_dead_channels=True)[-1] == "dense 63 -> 2"
 
 
 def test_a_constant_that_differs_from_the_padding_stays(tmp_path):
