@@ -19,6 +19,7 @@ from qgen.progress import SHOW_PROGRESS
 Result: TypeAlias = dict[str, Any]
 Outcome: TypeAlias = tuple[Result, Callable[[Result], None]]  # and how to show it to a person
 
+_INTERRUPTED = 130  # as shells report Ctrl-C; click's own 1 would read as a failed check
 _WRITTEN = {"output", "junit", "depfile", "stamp"}  # the options that name a file to write
 
 
@@ -52,6 +53,9 @@ def reported(action: Callable[..., Outcome]) -> Callable[..., None]:
             if as_json:
                 click.echo(json.dumps({**error.report, "error": str(error)}, indent=2))
             sys.exit(error.exit_status)
+        except KeyboardInterrupt:
+            click.echo("interrupted", err=True)
+            sys.exit(_INTERRUPTED)
         finally:
             logging.getLogger("qgen").removeHandler(warnings)
         if as_json:

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -183,3 +184,8 @@ def test_an_output_without_error_is_called_exact(two_heads, tmp_path):
     qgen("generate", model, "--record", record, "-o", tmp_path / "b", "--weights", "matmul3_out=int4")
     features, scores = qgen("diff", tmp_path / "a", tmp_path / "b").stdout.split("Output '")[1:]
     assert "exact against" in features and " dB against" in scores
+
+
+def test_ctrl_c_is_not_a_failed_check(monkeypatch):
+    monkeypatch.setattr("qgen.api.inspect.describe", lambda *_: signal.default_int_handler(signal.SIGINT, None))
+    assert "interrupted" in qgen("inspect", MODEL, status=130).stderr
