@@ -8,7 +8,9 @@ from dataclasses import replace
 
 from qgen.ir.graph import Arithmetic, Graph, Node, Scale
 from qgen.ir.types import UNBOUNDED, Format, Interval
+from qgen.ops.binary import Divide
 from qgen.ops.functions import Function
+from qgen.ops.labels import ArgMax
 from qgen.ops.layers import Layer
 from qgen.ops.matmul import MatMul
 from qgen.ops.recurrent import Recurrent
@@ -29,6 +31,7 @@ def calibrate_graph(graph: Graph, evidence: Evidence, wide_roots: Collection[str
     roots, edges, demands = family_roots(graph), open_edges(graph), find_demands(_without_limits(graph))
     wide = final_vectors(graph).union(wide_roots)
     narrow = [(node, position) for node, position in edges if roots[node.inputs[position]] not in wide]
+    edges += _loosely_bounded(graph, edges)
     shared = _narrow_formats(graph, evidence, narrow) | _wide_formats(
         graph, evidence, [e for e in edges if e not in narrow]
     )
@@ -69,6 +72,15 @@ def open_edges(graph: Graph) -> list[tuple[Node, int]]:
         return not (is_given or node.op.keeps_format or stays_wide or node.name in absorbed)
 
     return [(node, position) for node in graph.nodes for position in range(len(node.inputs)) if is_open(node, position)]
+
+
+def _loosely_bounded(graph: Graph, edges: list[tuple[Node, int]]) -> list[tuple[Node, int]]:
+    """An ArgMax reads at the range that is proven. Near a pole, that leaves no steps for the values that occur."""
+    roots, demands = family_roots(graph), find_demands(graph)
+    measured = {roots[node.inputs[position]] for node, position in edges}
+    poles = {node.output for node in graph.nodes if isinstance(node.op, Divide | Function)}
+    loose = {name for name in poles - measured if demands[name].range == UNBOUNDED}
+    return [(node, 0) for node in graph.nodes if isinstance(node.op, ArgMax) and roots[node.inputs[0]] in loose]
 
 
 def final_vectors(graph: Graph) -> set[str]:
