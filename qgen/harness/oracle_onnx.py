@@ -43,8 +43,13 @@ def runtime_outputs(folder: Folder, model: Path, samples: Iterable[Sample], stre
 
 
 def _session(model: Path, proto: onnx.ModelProto, outputs: list[str]) -> Any:
-    for node in proto.graph.node:
-        if node.op_type == "ZipMap":  # the C gives plain scores, in the order of the classes
+    for node in list(proto.graph.node):
+        if node.op_type == "Erfc":  # tf2onnx writes it, though ONNX has none
+            one, erf = (f"{node.output[0]}#{part}" for part in ("one", "erf"))
+            proto.graph.initializer.append(onnx.numpy_helper.from_array(np.array(1, np.float32), one))
+            proto.graph.node.append(onnx.helper.make_node("Erf", node.input, [erf]))
+            node.CopyFrom(onnx.helper.make_node("Sub", [one, erf], node.output, node.name))
+        elif node.op_type == "ZipMap":  # the C gives plain scores, in the order of the classes
             node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output, node.name))
     del proto.graph.output[:]
     proto.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import qgen
 from qgen.ops.functions import gelu
@@ -76,3 +77,21 @@ def test_gelu_as_tf2onnx_writes_it_is_one_table(tmp_path):
     model = qgen.generate(net.save(tmp_path), tmp_path / "out", calib=samples, fast=True)
     assert len(descriptions(model)) == 1
     assert np.allclose(model.run(samples, engine="numpy").reshape(16, 4), gelu(samples), atol=0.03)
+    assert model.verify(samples, model=tmp_path / "model.onnx")["outputs"][0]["sqnr_db"] > 35
+
+
+@pytest.mark.parametrize("divides", [True, False])
+def test_a_quotient_that_an_argmax_reads_keeps_its_precision(tmp_path, divides):
+    net = Net()
+    a, b = (net.Sigmoid(net.MatMul(x, net.normal(8, 8))) for x in [net.input(1, 8)] * 2)
+    scores = net.Div(a, b) if divides else net.Reciprocal(net.Add(a, b))
+    check(net, tmp_path, scores, net.ArgMax(scores, axis=1), min_sqnr=35, build=None, fast=True)
+
+
+def test_the_guard_of_scikit_learn_against_a_sum_of_zero(tmp_path):
+    net = Net()
+    shares = net.Sigmoid(net.input(1, 3))
+    total = net.ReduceSum(shares, [1])
+    is_zero = net.Cast(net.Not(net.Cast(total, to=TensorProto.BOOL)), to=TensorProto.FLOAT)
+    net.Div(net.Add(shares, is_zero), net.Add(total, net.Mul(is_zero, 3.0)))
+    check(net, tmp_path, build=None)
