@@ -36,7 +36,7 @@ class FeatureScaling:
 
 def leading_scaling(graph: Graph, name: str) -> FeatureScaling | None:
     """That of input `name`, unless a scale is given for anything before it."""
-    nodes = _leading_nodes(graph, name) if graph.arithmetic is Arithmetic.OWN else ()
+    nodes = _leading_nodes(graph, name) if graph.arithmetic is not Arithmetic.TFLITE else ()
     if not nodes:
         return None
     every = positions(graph.tensors[name].shape)
