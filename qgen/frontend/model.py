@@ -11,6 +11,13 @@ from qgen.ir.types import Shape
 from qgen.limits import MAX_FILE_BYTES
 from qgen.options import Options
 
+_FOR_A_LOOP = "For a Keras LSTM or GRU, give the layer unroll=True, or export with tf-keras, which keeps an LSTM whole"
+_ADVICE = {
+    "WHILE": _FOR_A_LOOP,
+    "Loop": _FOR_A_LOOP,
+    "DynamicQuantizeLinear": "qgen needs fixed scales: give it the float model with --calib, or use quantize_static",
+}
+
 
 class UnsupportedError(Exception):
     """One node cannot be translated; the text says why."""
@@ -60,8 +67,7 @@ class Model:
 
 
 def unknown_operator(kind: str) -> UnsupportedError:
-    advice = ". For a Keras LSTM or GRU, give the layer unroll=True, or export with tf-keras, which keeps an LSTM whole"
-    return UnsupportedError("this operator is not supported" + (advice if kind in ("WHILE", "Loop") else ""))
+    return UnsupportedError("this operator is not supported" + (f". {_ADVICE[kind]}" if kind in _ADVICE else ""))
 
 
 def read_model_bytes(path: Path) -> bytes:

@@ -1,7 +1,7 @@
 """Where the error arises: each layer of the numpy reference against the same layer of the float model."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from qgen.frontend import ReadOptions, read_model
 from qgen.harness.driver import Sample
 from qgen.harness.fidelity import decibels
 from qgen.harness.run import to_codes
-from qgen.ir.graph import Graph
+from qgen.ir.graph import Arithmetic, Graph, Node
 from qgen.ir.meaning import Meaning
 from qgen.ir.program import Program
 from qgen.ir.types import UNBOUNDED, Array, Format, Interval
@@ -63,7 +63,7 @@ class _Tally:
 def layer_errors(folder: Folder, model: Path, samples: Iterable[Sample], stream: bool = False) -> list[LayerError]:
     """The inputs, and then each step that computes something. A step that only copies or converts has no entry."""
     program, options = folder.program, Options.from_keywords(folder.manifest["options"])
-    graph = rewrite(read_model(model, ReadOptions.of(options)).graph())
+    graph = _with_implied_clamps(rewrite(read_model(model, ReadOptions.of(options)).graph()), program)
     tallies = {tally.meaning.tensor: tally for tally in _tallies(graph, program)}
     real_state: dict[str, Array] | None = {} if stream else None
     state = program.initial_state() if stream else None
@@ -80,6 +80,21 @@ def layer_errors(folder: Folder, model: Path, samples: Iterable[Sample], stream:
         number, text, origins = (stages[step.output], step.op.describe(), step.origins) if step else (None, "input", ())
         errors.append(LayerError(number, text, origins or (tensor,), tensor, tally.format.dtype, *tally.figures()))
     return sorted(errors, key=lambda error: -1 if error.step is None else error.step)
+
+
+def _with_implied_clamps(graph: Graph, program: Program) -> Graph:
+    """A quantizer drops a ReLU or a ReLU6 whose work the ends of the range do."""
+    if graph.arithmetic is Arithmetic.OWN:
+        return graph
+    formats = {m.tensor: program.value[m.value].format for m in program.meanings if m.value in program.value}
+
+    def clamped(node: Node) -> Node:
+        format = formats.get(node.output)
+        if format is None or format.is_float or format.range.low != 0:
+            return node
+        return replace(node, clamp=node.clamp.clamped(Interval(0, 6 if np.isclose(format.range.high, 6) else np.inf)))
+
+    return replace(graph, nodes=tuple(map(clamped, graph.nodes)))
 
 
 def _compare(graph: Graph, tallies: dict[str, _Tally], exact: dict[str, Array], codes: dict[str, Array]) -> None:

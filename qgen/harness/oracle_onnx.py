@@ -1,5 +1,6 @@
 """Runs an ONNX model with ONNX Runtime."""
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -51,16 +52,31 @@ def _session(model: Path, proto: onnx.ModelProto, outputs: list[str]) -> Any:
             node.CopyFrom(onnx.helper.make_node("Sub", [one, erf], node.output, node.name))
         elif node.op_type == "ZipMap":  # the C gives plain scores, in the order of the classes
             node.CopyFrom(onnx.helper.make_node("Identity", node.input, node.output, node.name))
+    _unshare_codes(proto.graph)
     del proto.graph.output[:]
     proto.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, outputs))
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level = 4
     # Without this, its integer kernels saturate on x86 processors that lack VNNI.
     settings.add_session_config_entry("session.x64quantprecision", "1")
+    arguments = (proto.SerializeToString(), settings, ["CPUExecutionProvider"])
+    with contextlib.suppress(Exception):  # its fusions fail on some QDQ models, which run as they are written
+        return onnxruntime.InferenceSession(*arguments)
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     try:
-        return onnxruntime.InferenceSession(proto.SerializeToString(), settings, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(*arguments)
     except Exception as error:
         raise QgenError(f"ONNX Runtime cannot load {model}: {error}\n{_WAY_OUT}") from None
+
+
+def _unshare_codes(graph: onnx.GraphProto) -> None:
+    """With x64quantprecision, ONNX Runtime converts an int8 constant for each reader, and fails at the second."""
+    codes = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.INT8}
+    for number, node in enumerate(graph.node):
+        for slot, name in enumerate(node.input):
+            if name in codes:
+                graph.initializer.append(codes[name])
+                graph.initializer[-1].name = node.input[slot] = f"{name}#{number}.{slot}"
 
 
 def _zero_inputs(graph: onnx.GraphProto, pinned: dict[str, list[int]]) -> dict[str, Array]:

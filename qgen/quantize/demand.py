@@ -93,6 +93,11 @@ def find_demands(graph: Graph, output_type: str | None = None) -> dict[str, Dema
     return demands
 
 
+def or_record(graph: Graph, advice: str) -> str:
+    """The second way to a missing scale. A model that comes quantized takes no record."""
+    return f", or {advice}" if graph.arithmetic is Arithmetic.OWN else ""
+
+
 def input_format(graph: Graph, demands: dict[str, Demand], name: str) -> Format | None:
     """An input cannot stay wide, as nothing bounds it. It takes the one format that suits all its readers."""
     if not graph.readers[name] and graph.tensors[name].scale is None and name not in graph.outputs:

@@ -19,7 +19,7 @@ from qgen.ops.labels import Relabel
 from qgen.ops.layers import Layer
 from qgen.ops.layout import Copy, Rearrange
 from qgen.quantize.builder import ProgramBuilder
-from qgen.quantize.demand import find_demands, input_format
+from qgen.quantize.demand import find_demands, input_format, or_record
 from qgen.quantize.features import FeatureScaling, leading_scaling
 
 _INT32_REACH = 1 << 24  # see Format.covering
@@ -117,7 +117,7 @@ class _Lowering:
         if not chosen.range.magnitude < 1e37:
             raise QgenError(
                 f"{self._graph.source}: nothing bounds the output of node {self.node.name!r}. "
-                "Give sample inputs with --calib, or add a record entry for its reader."
+                f"Give sample inputs with --calib{or_record(self._graph, 'add a record entry for its reader')}."
             )
         return chosen
 
@@ -161,7 +161,7 @@ class _Lowering:
         if chosen is None:
             raise QgenError(
                 f"{self._graph.source}: the range of input {name!r} is not known. "
-                f"Give sample inputs with --calib, or add a record entry with the key {name!r}."
+                f"Give sample inputs with --calib{or_record(self._graph, f'add a record entry with the key {name!r}')}."
             )
         return chosen
 

@@ -6,6 +6,7 @@ from qgen.errors import QgenError, nearest
 from qgen.ir.graph import Graph, Node, Scale
 from qgen.ir.types import Format
 from qgen.ops.layers import Layer
+from qgen.quantize.demand import or_record
 from qgen.quantize.families import family_roots
 from qgen.record.entry import Record
 
@@ -22,7 +23,7 @@ def complete_without_data(graph: Graph, record: Record | None) -> Graph:
         if record is None:
             raise QgenError(
                 f"{graph.source} has float layers, such as {bare[0].name!r}, which need scales. "
-                "Give sample inputs with --calib, or a record with --record."
+                f"Give sample inputs with --calib{or_record(graph, 'a record with --record')}."
             )
         keys = [entry.key for entry in record.entries]
         lines = "".join(f"\n  {node.name!r}{nearest((*node.aliases, node.name)[0], keys)}" for node in bare)

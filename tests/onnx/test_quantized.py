@@ -83,3 +83,29 @@ def test_activations_with_a_scale_for_each_channel_are_refused(tmp_path):
     net.DequantizeLinear(net.QuantizeLinear(net.input(1, 2), scales, zeros, name="q"), scales, zeros)
     with pytest.raises(qgen.QgenError, match=r"'q'.*a scale for each channel"):
         qgen.generate(net.save(tmp_path), tmp_path / "out")
+
+
+def steps_from_the_source(path, samples, **options):
+    model = qgen.generate(path, path.parent / "out", **options)
+    report = model.verify(samples, model=path, layers=True, cflags="-O0")
+    return report["outputs"][0]["largest_error"] / model.folder.program.outputs[0].format.scale, report["layers"]
+
+
+def test_a_scaler_before_the_first_quantizer_gives_each_feature_its_scale(tmp_path):
+    net, spread = Net(), np.array([1e-3, 1, 1e3], np.float32)
+    scaled = net.Div(net.input(1, 3), spread)
+    net.DequantizeLinear(net.QuantizeLinear(scaled, 0.02, np.int8(3)), 0.02, np.int8(3))
+    assert steps_from_the_source(net.save(tmp_path), net.samples()["x"] * spread)[0] < 1.01
+
+
+def test_operators_on_codes_with_a_layer_that_runs_twice(tmp_path):
+    net = Net()
+    weights = net.constant(net.normal(4, 4, 1, 1))
+    x = net.Conv(net.Relu(net.Conv(net.input(1, 4, 4, 4), weights)), weights)
+    x = net.Resize(x, "", [1.0, 1.0, 2.0, 2.0], mode="linear")
+    net.AveragePool(x, kernel_shape=[3, 3], strides=[3, 3], ceil_mode=1, count_include_pad=1)
+    samples = net.samples()
+    path = quantized(net, tmp_path, QuantFormat.QOperator, UNSIGNED, False)
+    steps, layers = steps_from_the_source(path, {"x": samples["x"] / 2})
+    assert steps < 4
+    assert min(layer["sqnr_db"] for layer in layers) > 20  # the quantizer dropped the ReLU

@@ -9,6 +9,7 @@ from qgen.ir.graph import Node, Scale
 from qgen.ir.types import Format
 from qgen.ops.assemble import Pad
 from qgen.ops.elementwise import Affine
+from qgen.ops.resize import LinearResize
 
 
 def follow_integers(node: SourceNode, added: list[Node]) -> None:
@@ -18,15 +19,17 @@ def follow_integers(node: SourceNode, added: list[Node]) -> None:
     has_labels = any(scope.builder.tensors[name].is_label for name in node.proto.input if name in scope.builder.tensors)
     if not (coded or has_labels) or any(step.op.gives_labels for step in added):
         return
-    clamps = [step for step in added if coded and isinstance(step.op, Affine) and step.op.is_identity]
+    # A clamp of codes, and a blend of them, give codes of the same format.
     is_clamp = node.proto.op_type in ("Relu", "Clip")
-    if not all(step.op.keeps_format or (is_clamp and step in clamps) for step in added):
+    clamps = [step for step in added if is_clamp and isinstance(step.op, Affine) and step.op.is_identity]
+    rounded = [*clamps, *(step for step in added if isinstance(step.op, LinearResize))] if coded else []
+    if not all(step.op.keeps_format or step in rounded for step in added):
         raise UnsupportedError("it computes with integers; dequantize them or cast them to float first")
     if len(coded) > 1 and len({scope.code_format(name) for name in coded}) > 1:
         raise UnsupportedError("it mixes the codes of different scales")
     for step in added if coded else ():
         scope.codes[step.output] = scope.codes[coded[0]]
-        if step in clamps:
+        if step in rounded:
             scope.set_scale(step.output, Scale(scope.code_format(coded[0]), f"node {node.name!r}"))
 
 

@@ -28,6 +28,7 @@ class SourceNode:
         self.scope = scope
         self.operator = operator_of(proto)
         self.opset = scope.opsets.get("", 0)
+        self.stands_for = self.operator  # or the operator that delegated to it
         self.unread = {attribute.name: attribute for attribute in proto.attribute}
         self._attributes = dict(self.unread)
         self._has_result = False
@@ -171,7 +172,7 @@ class SourceNode:
         proto = helper.make_node(operator, inputs, [output], self.proto.name)
         proto.attribute.extend(self.unread.values())
         inner = SourceNode(proto, self.name, self.scope)
-        inner.opset = opset or self.opset
+        inner.opset, inner.stands_for = opset or self.opset, self.operator
         TRANSLATORS[operator].translate(inner)
         self.unread = inner.unread
         return output

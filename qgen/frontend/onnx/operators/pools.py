@@ -32,6 +32,8 @@ def max_pool(node: SourceNode) -> None:
 @translates("AveragePool", limits="1-D and 2-D")
 def average_pool(node: SourceNode) -> None:
     sliding, padding_after = _pool_sliding(node)
+    if node.stands_for == "com.microsoft.QLinearAveragePool":  # it counts even what overhangs the padding
+        padding_after = tuple(int(sweep.taps().max()) for sweep in sliding.sweeps)
     node.result(AveragePool(sliding, padding_after if node.integer("count_include_pad", 0) else None), node.tensor())
 
 
