@@ -110,6 +110,7 @@ def test_two_models_link_into_one_cxx_program_with_no_writable_data(tmp_path):
         [CLANG, *STRICT, "-O1", "-fno-stack-protector", "-c", *tmp_path.glob("*.c")], cwd=tmp_path, check=True
     )
     subprocess.run(["g++", "-Wall", "-Werror", "main.cc", *tmp_path.glob("*.o")], cwd=tmp_path, check=True)
+    subprocess.run(["g++", "-Wall", "-Werror", "-fsyntax-only", *tmp_path.glob("*.c")], check=True)
     symbols = re.findall(r" (\w) (\S+)\n", subprocess.check_output(["nm", *tmp_path.glob("*.o")], text=True))
     assert not [name for kind, name in symbols if kind in "bBdDC"]
     assert all(re.match("a_|b_|mem(cpy|move|set)$", name) for kind, name in symbols if kind.isupper())
