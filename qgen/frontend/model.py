@@ -16,6 +16,10 @@ _ADVICE = {
     "WHILE": _FOR_A_LOOP,
     "Loop": _FOR_A_LOOP,
     "DynamicQuantizeLinear": "qgen needs fixed scales: give it the float model with --calib, or use quantize_static",
+    **dict.fromkeys(
+        ("FusedConv", "FusedGemm", "FusedMatMul", "BiasGelu"),
+        "ONNX Runtime's optimizer made it: give qgen the model as it was exported",
+    ),
 }
 
 

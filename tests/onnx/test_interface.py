@@ -91,3 +91,10 @@ def test_labels_are_exact_numbers(tmp_path):
     path = net.save(tmp_path, *outputs)
     got = qgen.generate(path, tmp_path / "out", calib=samples).run(samples)[outputs[0]]
     assert set(got.ravel()) == {3, 70, -2} and (got.ravel() == onnx_runtime(path, samples)[0].ravel()).mean() >= 0.97
+
+
+def test_an_operator_that_a_tool_made_is_refused_with_the_way_out(tmp_path):
+    net = Net()
+    net.FusedGemm(net.input(1, 4), net.normal(4, 4), domain="com.microsoft")
+    with pytest.raises(qgen.QgenError, match="the model as it was exported"):
+        qgen.generate(net.save(tmp_path), tmp_path / "out", calib=net.samples())
