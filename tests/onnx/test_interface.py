@@ -22,8 +22,10 @@ def test_eight_steps_equal_two_calls_of_four(tmp_path, kind):
     x, models = np.random.default_rng(1).uniform(-2, 2, (20, 8, 1, 5)).astype("float32"), {}
     for steps in (4, 8):
         net, outputs, states = streaming(kind, steps)
-        path, data = net.save(tmp_path, *outputs), x.reshape(-1, steps, 1, 5)
-        models[steps] = qgen.generate(path, tmp_path / str(steps), calib=data, states=states, fast=True)
+        path, record = net.save(tmp_path, *outputs), tmp_path / "record.txt"
+        if not record.exists():  # one record gives both the same scales
+            qgen.calibrate(path, x.reshape(-1, steps, 1, 5), record, states=states)
+        models[steps] = qgen.generate(path, tmp_path / str(steps), record=record, states=states)
     whole, halves = models[8].run(x[:1]), x[0].reshape(2, 4, 1, 5)
     np.testing.assert_array_equal(models[4].run(halves, stream=True).ravel(), whole.ravel())
     assert not np.array_equal(models[4].run(halves).ravel(), whole.ravel())
