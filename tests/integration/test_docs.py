@@ -1,7 +1,7 @@
 """The docs' examples work as shown.
 
-A block in `sh` or `python` is run. One that begins with a file's name in a comment is written to that file, and compiled
-if it is C. Blocks in `shell` install things or need the reader's own files, and are not run.
+A block in `sh` or `python` is run. One that begins with a file's name in a comment is written to that file, and
+compiled if it is C. Blocks in `shell` install things or need the reader's own files, and are not run.
 """
 
 import re
