@@ -1,6 +1,7 @@
 """How long qgen itself takes, and how its time and memory grow. These figures depend on the machine."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -37,10 +38,13 @@ def time_all() -> dict[str, Any]:
 
 def _refusal_seconds(path: Path) -> float:
     WRITERS[path.name](path)
-    start = time.perf_counter()
-    if generate_under_cap(path).returncode != 2:
-        raise SystemExit(f"{path.name} was not refused")
-    return round(time.perf_counter() - start, 2)
+    seconds = []
+    for _ in range(3):
+        start = time.perf_counter()
+        if generate_under_cap(path).returncode != 2:
+            raise SystemExit(f"{path.name} was not refused")
+        seconds.append(time.perf_counter() - start)
+    return round(statistics.median(seconds), 2)
 
 
 def _generate_seconds(name: str, work: Path) -> dict[str, float]:
