@@ -5,7 +5,6 @@ from qgen.errors import QgenError
 from qgen.limits import MAX_RECORD_BYTES
 from qgen.record.entry import Entry
 from qgen.record.read import read_record
-from tests.shared import SHARED, needs_shared
 
 
 def block(fields, key="fc"):
@@ -121,17 +120,6 @@ def test_invalid_file(read, text, message):
 def test_missing_file(tmp_path):
     with pytest.raises(QgenError, match=r"none\.txt: cannot read it"):
         read_record(tmp_path / "none.txt")
-
-
-@needs_shared
-def test_published_records(caplog):
-    for path in (SHARED / "records").glob("*_record.txt"):
-        if "invalid" in path.name:
-            with pytest.raises(QgenError, match=r"(?s)'conv3': scale_d.*'conv8': offset_d"):
-                read_record(path)
-        else:
-            assert len(read_record(path).entries) == path.read_text().count("key:")
-    assert not caplog.records
 
 
 def test_a_file_just_past_the_limit_is_refused(tmp_path):

@@ -54,7 +54,7 @@ class Recurrence(IntegerOp):
         kept, added, shown = self.factors
         rows = []
         for step in range(self.steps):
-            fed_back = self.recurrent.run(hidden) if self.recurrent else inputs[2]
+            fed_back = self.recurrent.run(hidden.astype(self.hidden.dtype)) if self.recurrent else inputs[2]
             gates = 3 * _saturated(given[:, step] + fed_back.reshape(self.batch, len(GATES), self.units))
             cell = _saturated(multiply_twice_rounded(sigmoid(gates[:, 1]) * cell, *kept))
             cell += _saturated(multiply_twice_rounded(sigmoid(gates[:, 0]) * tanh(gates[:, 2]), *added))
