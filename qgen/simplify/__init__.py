@@ -8,7 +8,8 @@ from qgen.simplify.unread_channels import drop_unread_channels
 
 def simplify(program: Program, keep_dead_channels: bool = False) -> Program:
     """Dead channels that are kept are still given tame constants, which every kernel can take."""
-    program = fold_constant_channels(fold_padding(program))
-    program = program if keep_dead_channels else drop_unread_channels(program)
-    program.check()
+    removals = () if keep_dead_channels else (drop_unread_channels,)
+    for step in (fold_padding, fold_constant_channels, *removals):
+        program = step(program)
+        program.check()
     return program
